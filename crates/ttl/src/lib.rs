@@ -1,0 +1,5 @@
+//! Time, as the rest of ebbdb sees it.
+
+mod clock;
+
+pub use clock::{Clock, Millis, SystemClock, TestClock};
