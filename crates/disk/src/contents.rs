@@ -16,6 +16,22 @@ pub(crate) struct Contents {
 }
 
 impl Contents {
+    /// `bytes`, then zeros up to `size`.
+    pub fn padded(bytes: &[u8], size: usize) -> Self {
+        let mut buffer = Buffer::zeroed(size).expect("out of memory for a copy of a file");
+        buffer.write(0, bytes);
+        Self { buffer, size, written: bytes.len() }
+    }
+
+    /// A copy that shares nothing with this one's maps.
+    pub fn duplicate(&self) -> Self {
+        Self::padded(self.buffer.read(0, self.written), self.size)
+    }
+
+    pub fn is_mapped(&self) -> bool {
+        self.buffer.is_mapped()
+    }
+
     pub fn size(&self) -> u64 {
         self.size as u64
     }
@@ -47,7 +63,7 @@ impl Contents {
             return Ok(());
         }
         // Growing may move the bytes, and the maps would then miss later writes.
-        if self.buffer.is_mapped() {
+        if self.is_mapped() {
             return Err(io::Error::new(ErrorKind::Unsupported, "a mapped file cannot grow"));
         }
         if size > self.buffer.capacity() {

@@ -1,7 +1,7 @@
 //! The one seam between ebbdb and its storage.
 //!
 //! A [`Disk`] is one folder of flat files. Every byte that the engine stores passes through it, so the same engine
-//! runs on a [`RealDisk`], in a [`MemoryDisk`], or on a simulated disk that loses power on demand.
+//! runs on a [`RealDisk`], in a [`MemoryDisk`], or on a [`SimDisk`] that loses power on demand.
 //!
 //! ```
 //! use ebbdb_disk::{Disk, MemoryDisk};
@@ -33,6 +33,7 @@ mod map;
 mod memory;
 mod platform;
 mod real;
+mod sim;
 
 use std::fmt::Debug;
 use std::path::Path;
@@ -42,6 +43,7 @@ pub use lock::Lock;
 pub use map::Map;
 pub use memory::MemoryDisk;
 pub use real::{RealDisk, create_private_file, replace_private_file};
+pub use sim::{Action, Counters, Fault, Operation, SimDisk, Survival, SyncSite};
 
 /// What the holder of a file or a lock may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
