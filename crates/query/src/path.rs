@@ -53,6 +53,11 @@ impl Path {
         matches!(other.text.strip_prefix(self.as_bytes()), Some([] | [b'.', ..]))
     }
 
+    /// Whether a part after the first could be a position in an array.
+    pub fn has_position(&self) -> bool {
+        self.dotted && self.parts().skip(1).any(|part| array_index(part).is_some())
+    }
+
     /// The one value at this path, where a part that meets an array must be a position in it.
     pub fn get<'a>(&self, root: Value<'a>) -> Option<Value<'a>> {
         self.text.split(|&byte| byte == b'.').try_fold(root, |value, part| value.fields().get(part))
@@ -78,5 +83,14 @@ pub fn array_index(part: impl AsRef<[u8]>) -> Option<usize> {
         [b'0'] => Some(0),
         digits @ [b'1'..=b'9', ..] => str::from_utf8(digits).ok()?.parse().ok(),
         _ => None,
+    }
+}
+
+/// The first part of a path, and what follows its dot.
+#[inline]
+pub(crate) fn split_first(path: &[u8]) -> (&[u8], Option<&[u8]>) {
+    match path.iter().position(|&byte| byte == b'.') {
+        Some(dot) => (&path[..dot], Some(&path[dot + 1..])),
+        None => (path, None),
     }
 }

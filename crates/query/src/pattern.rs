@@ -1,0 +1,130 @@
+//! Regular expressions in PCRE's syntax, which is MongoDB's, with bounded size and backtracking.
+
+use fancy_regex::{Regex, RegexBuilder};
+
+use crate::{Code, Error, Kind, Result, Value, ValueBuf, fail};
+
+const MAX_PATTERN_BYTES: usize = 32_764;
+const MAX_BACKTRACKS: usize = 10_000_000;
+
+/// A compiled regular expression.
+#[derive(Debug)]
+pub struct Pattern {
+    source: ValueBuf,
+    regex: Regex,
+}
+
+impl Pattern {
+    /// Compiles `pattern`. The options are `i`, `m`, `s`, `x` and `u`, which changes nothing.
+    pub fn new(pattern: &str, options: &str) -> Result<Self> {
+        if pattern.contains('\0') || options.contains('\0') {
+            fail!(BadValue, "a regular expression cannot contain an embedded null byte");
+        }
+        if let Some(flag) = options.chars().find(|&flag| !"imsxu".contains(flag)) {
+            fail!(Location(51108), "invalid flag in regex options: {flag}");
+        }
+        if pattern.len() > MAX_PATTERN_BYTES {
+            fail!(Location(51091), "a regular expression may have at most {MAX_PATTERN_BYTES} bytes");
+        }
+        let regex = RegexBuilder::new(&translate(pattern, options))
+            .case_insensitive(options.contains('i'))
+            .multi_line(options.contains('m'))
+            .dot_matches_new_line(options.contains('s'))
+            .ignore_whitespace(options.contains('x'))
+            .backtrack_limit(MAX_BACKTRACKS)
+            .build()
+            .map_err(|error| Error::new(Code::Location(51091), format!("Regular expression is invalid: {error}")))?;
+        Ok(Self { source: ValueBuf::from_vec(Kind::Regex, format!("{pattern}\0{options}\0").into_bytes()), regex })
+    }
+
+    /// Whether it matches somewhere in `text`. Fails if that takes too much backtracking.
+    pub fn is_match(&self, text: &str) -> Result<bool> {
+        self.regex.is_match(text).map_err(|error| {
+            Error::new(Code::Location(51156), format!("the regular expression {} gave up: {error}", self.source))
+        })
+    }
+
+    /// The compiled form, for finding and capturing.
+    pub fn regex(&self) -> &Regex {
+        &self.regex
+    }
+
+    /// The pattern and its options, as given.
+    pub(crate) fn as_value(&self) -> Value<'_> {
+        self.source.as_value()
+    }
+
+    /// Whether `value` is text that matches, or this very expression.
+    pub(crate) fn accepts(&self, value: Value) -> Result<bool> {
+        match value.kind() {
+            Kind::String | Kind::Symbol if let Some(Ok(text)) = value.text().map(str::from_utf8) => self.is_match(text),
+            _ => Ok(value == self.as_value()),
+        }
+    }
+}
+
+/// Rewrites what PCRE and `fancy_regex` read differently. In PCRE, `\d`, `\s`, `\w` and `\b` know only ASCII, `$` also
+/// matches before a final newline, `\Q` quotes, any escaped punctuation is literal, and classes don't nest.
+fn translate(pattern: &str, options: &str) -> String {
+    let has_flag = |flag: char| {
+        let inline = |group: &str| group.chars().take_while(char::is_ascii_lowercase).any(|other| other == flag);
+        options.contains(flag) || pattern.split("(?").skip(1).any(inline)
+    };
+    let (multi_line, extended) = (has_flag('m'), has_flag('x'));
+    let literal = |c: char| format!(r"\x{{{:x}}}", u32::from(c));
+    let mut out = String::with_capacity(pattern.len());
+    let mut rest = pattern.chars();
+    // Where the members of the open class begin in `out`.
+    let mut class = None;
+    while let Some(c) = rest.next() {
+        match (c, class) {
+            ('\\', _) => match rest.next() {
+                Some('d') => out.push_str("[0-9]"),
+                Some('D') => out.push_str("[^0-9]"),
+                Some('w') => out.push_str("[0-9A-Za-z_]"),
+                Some('W') => out.push_str("[^0-9A-Za-z_]"),
+                Some('s') => out.push_str(r"[\t-\r\x20]"),
+                Some('S') => out.push_str(r"[^\t-\r\x20]"),
+                Some('h') => out.push_str(r"[\t\p{Zs}]"),
+                Some('H') => out.push_str(r"[^\t\p{Zs}]"),
+                Some('b') if class.is_none() => {
+                    out.push_str(r"(?:(?<![0-9A-Za-z_])(?=[0-9A-Za-z_])|(?<=[0-9A-Za-z_])(?![0-9A-Za-z_]))")
+                }
+                Some('B') if class.is_none() => {
+                    out.push_str(r"(?:(?<=[0-9A-Za-z_])(?=[0-9A-Za-z_])|(?<![0-9A-Za-z_])(?![0-9A-Za-z_]))")
+                }
+                Some('Z') => out.push_str(r"(?=\n?\z)"),
+                Some('Q') => {
+                    let (quoted, after) = rest.as_str().split_once(r"\E").unwrap_or((rest.as_str(), ""));
+                    out.extend(quoted.chars().map(literal));
+                    rest = after.chars();
+                }
+                Some(escaped) if !escaped.is_ascii_alphanumeric() => out.push_str(&literal(escaped)),
+                escaped => out.extend(['\\'].into_iter().chain(escaped)),
+            },
+            ('$', None) if !multi_line => out.push_str(r"(?=\n?\z)"),
+            ('#', None) if extended => _ = rest.find(|&c| c == '\n'),
+            ('[', None) => {
+                out.push('[');
+                if rest.as_str().starts_with('^') {
+                    out.extend(rest.next());
+                }
+                class = Some(out.len());
+            }
+            (']', Some(start)) if out.len() > start => {
+                out.push(']');
+                class = None;
+            }
+            ('[', Some(_))
+                if let Some((name, after)) = rest.as_str().split_once(":]")
+                    && name.starts_with(':') =>
+            {
+                out.extend(["[", name, ":]"]);
+                rest = after.chars();
+            }
+            ('[' | ']' | '&' | '~' | '#' | ' ', Some(_)) => out.push_str(&literal(c)),
+            _ => out.push(c),
+        }
+    }
+    out
+}
