@@ -58,6 +58,68 @@ pub fn as_date(key: &[u8]) -> Option<i64> {
     Some((u64::from_be_bytes(*body) ^ SIGN).cast_signed())
 }
 
+/// Divides joined keys after the first, which is inverted if `descending`.
+pub(crate) fn split_first(keys: &[u8], descending: bool) -> Option<(&[u8], &[u8])> {
+    let mut reader = Reader { rest: keys, mask: if descending { 0xFF } else { 0 } };
+    let rank = reader.byte()?;
+    reader.skip_body(rank)?;
+    keys.split_at_checked(keys.len() - reader.rest.len())
+}
+
+/// Finds where keys end.
+struct Reader<'a> {
+    rest: &'a [u8],
+    mask: u8,
+}
+
+impl Reader<'_> {
+    fn byte(&mut self) -> Option<u8> {
+        self.rest.split_off_first().map(|byte| byte ^ self.mask)
+    }
+
+    fn skip(&mut self, count: usize) -> Option<()> {
+        self.rest.split_off(..count).map(drop)
+    }
+
+    fn skip_text(&mut self) -> Option<()> {
+        self.skip(self.rest.iter().position(|&byte| byte == self.mask)? + 1)
+    }
+
+    fn skip_body(&mut self, rank: u8) -> Option<()> {
+        match Kind::from_rank(rank)? {
+            Kind::MinKey | Kind::Undefined | Kind::Null | Kind::MaxKey => Some(()),
+            Kind::Int32 | Kind::Int64 | Kind::Double | Kind::Decimal => {
+                self.skip(8)?;
+                if self.byte()? == 0 {
+                    return Some(());
+                }
+                self.skip(2)?;
+                let has_digits = self.byte()? != 0;
+                self.skip(if has_digits { 16 } else { 0 })
+            }
+            Kind::String | Kind::Symbol | Kind::JavaScript => self.skip_text(),
+            kind @ (Kind::Document | Kind::Array) => {
+                while let rank @ 1.. = self.byte()? {
+                    if kind == Kind::Document {
+                        self.skip_text()?;
+                    }
+                    self.skip_body(rank)?;
+                }
+                Some(())
+            }
+            // The size counts its own four bytes.
+            Kind::Binary | Kind::DbPointer => {
+                self.skip(u32::from_be_bytes(self.rest.first_chunk::<4>()?.map(|byte| byte ^ self.mask)) as usize)
+            }
+            Kind::ObjectId => self.skip(12),
+            Kind::Bool => self.skip(1),
+            Kind::Date | Kind::Timestamp => self.skip(8),
+            Kind::Regex => self.skip_text().and_then(|()| self.skip_text()),
+            Kind::JavaScriptWithScope => self.skip_text().and_then(|()| self.skip_body(Kind::Document.rank())),
+        }
+    }
+}
+
 fn push_body(out: &mut Vec<u8>, value: Value) {
     let bytes = value.bytes();
     match value.kind() {

@@ -12,7 +12,7 @@ macro_rules! kinds {
         }
 
         impl Kind {
-            /// Every kind.
+            /// Every kind, by rank.
             pub const ALL: &[Self] = &[$(Self::$kind),*];
 
             /// The kind that has this tag in BSON.
@@ -70,6 +70,11 @@ impl Kind {
     /// The kind that `$type` calls `name`.
     pub fn from_name(name: &str) -> Option<Self> {
         Self::ALL.iter().copied().find(|kind| kind.name() == name)
+    }
+
+    /// The first kind of this rank.
+    pub(crate) fn from_rank(rank: u8) -> Option<Self> {
+        Self::ALL.iter().copied().find(|kind| kind.rank() == rank)
     }
 
     /// Whether this is one of the four kinds of number.

@@ -9,13 +9,17 @@
 //! - Bytes from outside pass [`validate`] once. Other code gives unspecified answers on malformed bytes, but never
 //!   panics or loops. It may recurse, since validation bounds the depth.
 //! - [`compare`] is a total order, and the bytes of [`key::push`] sort in exactly that order.
+//! - An index never changes an answer: [`all_imply`] finds no false proof, and every document that matches a filter
+//!   has a key within its [`Bounds`].
 
+mod bounds;
 mod builder;
 mod display;
 mod error;
 mod exact;
 mod fields;
 mod filter;
+mod implication;
 mod index;
 pub mod key;
 mod key_pattern;
@@ -28,10 +32,12 @@ mod sort;
 mod validate;
 mod value;
 
+pub use bounds::{Bounds, IndexOrder, KeySet, Sieve};
 pub use builder::Builder;
 pub use error::{Code, Error, Result};
 pub use fields::{Fields, field, fields};
 pub use filter::{Comparison, Condition, ElementFilter, Filter, Test};
+pub use implication::all_imply;
 pub use index::{IndexSpec, Keys, MAX_KEY_FIELDS};
 pub use key_pattern::KeyField;
 pub use kind::Kind;

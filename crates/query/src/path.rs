@@ -53,8 +53,13 @@ impl Path {
         matches!(other.text.strip_prefix(self.as_bytes()), Some([] | [b'.', ..]))
     }
 
+    /// What follows this path and a dot in `longer`.
+    pub(crate) fn strip_from<'a>(&self, longer: &'a [u8]) -> Option<&'a [u8]> {
+        longer.strip_prefix(self.as_bytes())?.strip_prefix(b".")
+    }
+
     /// Whether a part after the first could be a position in an array.
-    pub fn has_position(&self) -> bool {
+    pub(crate) fn has_position(&self) -> bool {
         self.dotted && self.parts().skip(1).any(|part| array_index(part).is_some())
     }
 

@@ -54,6 +54,32 @@ impl Pattern {
         self.source.as_value()
     }
 
+    /// Text with which every match must begin at the start of the string. It may be empty.
+    pub(crate) fn literal_prefix(&self) -> String {
+        let (pattern, options) = self.as_value().as_regex().unwrap_or_default();
+        let mut prefix = String::new();
+        let anchored = pattern.strip_prefix('^').or_else(|| pattern.strip_prefix(r"\A"));
+        // A comment can stand between a character and its quantifier.
+        let is_plain = !options.contains(['i', 'm', 'x']) && !pattern.contains('|') && !pattern.contains("(?#");
+        let mut rest = anchored.filter(|_| is_plain).unwrap_or_default().chars();
+        while let Some(c) = rest.next() {
+            match c {
+                '\\' => match rest.next() {
+                    Some(escaped) if !escaped.is_ascii_alphanumeric() => prefix.push(escaped),
+                    Some('Q' | 'E') => return String::new(),
+                    _ => break,
+                },
+                '*' | '?' | '{' => {
+                    prefix.pop();
+                    break;
+                }
+                '+' | '.' | '[' | '(' | '^' | '$' => break,
+                _ => prefix.push(c),
+            }
+        }
+        prefix
+    }
+
     /// Whether `value` is text that matches, or this very expression.
     pub(crate) fn accepts(&self, value: Value) -> Result<bool> {
         match value.kind() {

@@ -1,5 +1,7 @@
 //! Writes a tree back as a filter document, for `explain` and for comparing filters.
 
+use std::collections::HashSet;
+
 use bson::RawDocumentBuf;
 
 use super::{Comparison, Condition, Subject, Test};
@@ -27,7 +29,7 @@ impl Condition {
 
     fn write(&self, out: &mut Builder) {
         match self {
-            Self::And(all) if all.is_empty() => {}
+            Self::And(all) if have_distinct_paths(all) => all.iter().for_each(|child| child.write(out)),
             Self::Or(branches) if branches.is_empty() => _ = out.put("$alwaysFalse", 1),
             Self::And(all) => write_list(out, "$and", all),
             Self::Or(branches) => write_list(out, "$or", branches),
@@ -55,6 +57,11 @@ impl Condition {
             Self::Or(_) | Self::Expression(_) => out.open("$all", Kind::Array).close(),
         }
     }
+}
+
+fn have_distinct_paths(conditions: &[Condition]) -> bool {
+    let mut seen = HashSet::new();
+    conditions.iter().all(|condition| matches!(condition, Condition::Field(path, _) if seen.insert(path)))
 }
 
 fn write_list(out: &mut Builder, name: &str, children: &[Condition]) {
@@ -85,7 +92,11 @@ impl Test {
             Self::Exists => out.put("$exists", true),
             Self::Type(kinds) => {
                 let implied = |kind: Kind| kind == Kind::Symbol && kinds.has(Kind::String);
-                write_array(out, "$type", kinds.iter().filter(|&kind| !implied(kind)).map(Kind::name))
+                let all_numbers = kinds.has_rank_of(Kind::Int32);
+                let name = |kind: Kind| if all_numbers && kind.is_number() { "number" } else { kind.name() };
+                let mut names: Vec<_> = kinds.iter().filter(|&kind| !implied(kind)).map(name).collect();
+                names.dedup();
+                if let [name] = names[..] { out.put("$type", name) } else { write_array(out, "$type", names) }
             }
             Self::Modulo { divisor, remainder } => write_array(out, "$mod", [*divisor, *remainder]),
             Self::Regex(pattern) => out.append("$regex", pattern.as_value()),

@@ -135,6 +135,7 @@ impl Condition {
     fn negated(self) -> Self {
         match self {
             Self::Not(inner) => *inner,
+            Self::And(all) if all.is_empty() => Self::FALSE,
             Self::Or(branches) => Self::all(branches.into_iter().map(Self::negated)),
             other => Self::Not(Box::new(other)),
         }
@@ -228,12 +229,12 @@ impl ElementFilter {
     }
 
     /// The condition on the element itself, if this is an `$elemMatch` of operators.
-    pub fn on_value(&self) -> Option<&Condition> {
+    pub(crate) fn on_value(&self) -> Option<&Condition> {
         matches!(self.subject, Subject::Value).then_some(&self.condition)
     }
 
     /// The condition on the element's fields, if this is an `$elemMatch` of fields.
-    pub fn on_fields(&self) -> Option<&Condition> {
+    pub(crate) fn on_fields(&self) -> Option<&Condition> {
         matches!(self.subject, Subject::Fields).then_some(&self.condition)
     }
 }

@@ -84,6 +84,10 @@ pub struct Members {
 }
 
 impl Members {
+    pub(crate) fn has_pattern(&self, pattern: &Pattern) -> bool {
+        self.patterns.iter().any(|member| member.as_value() == pattern.as_value())
+    }
+
     fn has(&self, value: Value) -> bool {
         self.values.binary_search_by(|member| compare(member.as_value(), value)).is_ok()
     }
@@ -109,6 +113,11 @@ impl Kinds {
     #[inline]
     pub(crate) fn has(self, kind: Kind) -> bool {
         self.0 & Self::bit(kind) != 0
+    }
+
+    /// Whether it has every kind whose values can equal one of `kind`.
+    pub(crate) fn has_rank_of(self, kind: Kind) -> bool {
+        Kind::ALL.iter().all(|&other| other.rank() != kind.rank() || self.has(other))
     }
 
     pub(crate) fn iter(self) -> impl Iterator<Item = Kind> {
