@@ -20,7 +20,7 @@ pub struct KeyField {
 impl KeyField {
     /// Appends this field's part of a key. A missing value counts as null.
     #[inline]
-    pub(crate) fn push(&self, out: &mut Vec<u8>, value: Option<Value>) {
+    pub fn push(&self, out: &mut Vec<u8>, value: Option<Value>) {
         let start = out.len();
         key::push(out, value.unwrap_or(Value::NULL));
         if self.descending {

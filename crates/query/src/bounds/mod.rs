@@ -50,6 +50,12 @@ pub struct KeySet {
     pub sieve: Sieve,
 }
 
+impl From<KeyRange> for KeySet {
+    fn from(range: KeyRange) -> Self {
+        Self { ranges: vec![range], sieve: Sieve::default() }
+    }
+}
+
 /// Checks the later fields of a key, so that fewer documents are fetched.
 #[derive(Clone, Debug, Default)]
 pub struct Sieve {
