@@ -12,11 +12,15 @@
 //! - An index never changes an answer: [`all_imply`] finds no false proof, and every document that matches a filter
 //!   has a key within its [`Bounds`].
 
+mod accumulator;
 mod bounds;
 mod builder;
 mod display;
+mod edit;
+mod elements;
 mod error;
 mod exact;
+mod expression;
 mod fields;
 mod filter;
 mod implication;
@@ -24,27 +28,33 @@ mod index;
 pub mod key;
 mod key_pattern;
 mod kind;
-mod no_expression;
+mod number;
 mod order;
 mod path;
 mod pattern;
+mod projection;
 mod sort;
+mod update;
 mod validate;
 mod value;
 
+pub use accumulator::{Grouping, Groups};
 pub use bounds::{Bounds, IndexOrder, KeySet, Sieve};
 pub use builder::Builder;
+pub use edit::set_path;
 pub use error::{Code, Error, Result};
+pub use expression::{Datum, Expression, Scope, field_path};
 pub use fields::{Fields, field, fields};
 pub use filter::{Comparison, Condition, ElementFilter, Filter, Test};
 pub use implication::all_imply;
 pub use index::{IndexSpec, Keys, MAX_KEY_FIELDS};
 pub use key_pattern::KeyField;
 pub use kind::Kind;
-pub use no_expression::{Expression, Scope};
 pub use order::{compare, equal};
 pub use path::{Path, array_index};
 pub use pattern::Pattern;
+pub use projection::Projection;
 pub use sort::SortSpec;
+pub use update::{Update, split_stage};
 pub use validate::{MAX_DEPTH, MAX_DOCUMENT_BYTES, validate, validate_to_depth};
 pub use value::{Value, ValueBuf};

@@ -73,7 +73,16 @@ impl<'a> Parser<'a> {
             "$alwaysFalse" => Condition::FALSE,
             "$expr" if self.in_elem_match => fail!(BadValue, "$expr can only be applied to the top-level document"),
             "$expr" => match self.scope {
-                Some(scope) => Condition::Expression(Arc::new((Expression::parse(value, scope)?, value.to_buf()))),
+                Some(scope) => {
+                    let expression = Expression::parse(value, scope)?;
+                    // These add no meaning, but an index can serve them.
+                    let equal = |(path, value): (&Path, Value)| {
+                        Condition::Field(path.clone(), Test::Compare(Comparison::Eq, value.to_buf()))
+                    };
+                    let mut all = Condition::all(expression.equalities().into_iter().map(equal));
+                    all.require(Condition::Expression(Arc::new((expression, value.to_buf()))));
+                    all
+                }
                 None => fail!(QueryFeatureNotAllowed, "$expr is not allowed in this context"),
             },
             "$where" | "$text" | "$jsonSchema" | "$sampleRate" => fail!(NotImplemented, "{name} is not supported"),
