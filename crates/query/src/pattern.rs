@@ -119,6 +119,11 @@ fn translate(pattern: &str, options: &str) -> String {
                 Some('B') if class.is_none() => {
                     out.push_str(r"(?:(?<=[0-9A-Za-z_])(?=[0-9A-Za-z_])|(?<![0-9A-Za-z_])(?![0-9A-Za-z_]))")
                 }
+                Some('0') => {
+                    let digits = rest.clone().take(2).map_while(|digit| digit.to_digit(8));
+                    let code = digits.inspect(|_| _ = rest.next()).fold(0, |code, digit| code * 8 + digit);
+                    out.push_str(&literal(char::from(code as u8)));
+                }
                 Some('Z') => out.push_str(r"(?=\n?\z)"),
                 Some('Q') => {
                     let (quoted, after) = rest.as_str().split_once(r"\E").unwrap_or((rest.as_str(), ""));

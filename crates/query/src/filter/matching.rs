@@ -1,9 +1,9 @@
 //! Follows paths through documents and arrays, and applies the tests.
 
 use super::test::any;
-use super::{Condition, ElementFilter, Subject, Test};
+use super::{Comparison, Condition, ElementFilter, Subject, Test};
 use crate::path::split_first;
-use crate::{Path, Result, Value};
+use crate::{Path, Result, Value, array_index};
 
 impl Condition {
     /// Whether it holds for the fields of `document`.
@@ -27,25 +27,44 @@ impl Condition {
         }
     }
 
-    /// The position, in the first array on its path, of the first element through which this holds.
-    pub(super) fn position(&self, document: Value) -> Result<Option<usize>> {
-        match self {
-            Self::Field(path, test) => {
+    /// The position, in the first array on its path, of the first element through which this holds, and its
+    /// precedence over the positions of other conditions. As in MongoDB, an `$or` has one only if it is really an `$in`.
+    pub(super) fn position(&self, document: Value) -> Result<Option<((u8, &Path), usize)>> {
+        let (leaves, path, precedence) = match self {
+            Self::Field(path, test) => (std::slice::from_ref(self), path, precedence(test)),
+            Self::Or(branches)
+                if let Some((path, _)) = branches.first().and_then(Self::as_equality)
+                    && branches.iter().all(|branch| branch.as_equality().is_some_and(|(other, _)| other == path)) =>
+            {
+                (&branches[..], path, IN_PRECEDENCE)
+            }
+            _ => return Ok(None),
+        };
+        let mut first = None;
+        for leaf in leaves {
+            if let Self::Field(_, test) = leaf {
                 let mut walk = Walk::new(test);
                 walk.start(document, path)?;
-                Ok(walk.position)
+                first = walk.position.into_iter().chain(first).min();
             }
-            Self::And(all) => all.iter().try_fold(None, |last, child| Ok(child.position(document)?.or(last))),
-            Self::Or(branches) => {
-                for branch in branches {
-                    if branch.matches(document)? {
-                        return branch.position(document);
-                    }
-                }
-                Ok(None)
-            }
-            Self::Not(_) | Self::Expression(_) => Ok(None),
         }
+        Ok(first.map(|position| ((precedence, path), position)))
+    }
+}
+
+const IN_PRECEDENCE: u8 = 7;
+
+fn precedence(test: &Test) -> u8 {
+    match test {
+        Test::SomeElement(_) | Test::Size(_) => 0,
+        Test::Compare(Comparison::Lte, _) => 1,
+        Test::Compare(Comparison::Lt, _) => 2,
+        Test::Compare(Comparison::Eq, _) => 3,
+        Test::Compare(Comparison::Gt, _) => 4,
+        Test::Compare(Comparison::Gte, _) => 5,
+        Test::Regex(_) | Test::Modulo { .. } | Test::Exists => 6,
+        Test::In(_) => IN_PRECEDENCE,
+        Test::Bits(_) | Test::Type(_) => 8,
     }
 }
 
@@ -106,8 +125,8 @@ impl<'a> Walk<'a> {
     fn at_final_array(&mut self, array: Value) -> Result<bool> {
         let test = self.test;
         match test {
-            Test::SomeElement(filter) => self.find(array, |_, _, element| filter.matches(element)),
-            _ if test.opens_arrays() && self.find(array, |_, _, element| test.accepts(element))? => Ok(true),
+            Test::SomeElement(filter) => self.find(array, |_, element| filter.matches(element)),
+            _ if test.opens_arrays() && self.find(array, |_, element| test.accepts(element))? => Ok(true),
             _ => test.accepts(array),
         }
     }
@@ -116,22 +135,19 @@ impl<'a> Walk<'a> {
     /// nothing, not even to a missing field.
     fn through_array(&mut self, array: Value, path: &[u8]) -> Result<bool> {
         let (part, rest) = split_first(path);
-        self.find(array, |walk, name, element| {
-            if element.is_document() && walk.below(element, path)? {
-                return Ok(true);
-            }
-            match rest {
-                _ if name != part => Ok(false),
-                None => walk.test.accepts(element),
-                Some(_) if element.is_document() || element.is_array() => walk.at(Some(element), rest),
-                Some(_) => Ok(false),
-            }
-        })
+        if self.find(array, |walk, element| Ok(element.is_document() && walk.below(element, path)?))? {
+            return Ok(true);
+        }
+        match (array_index(part).and_then(|_| array.fields().get(part)), rest) {
+            (Some(element), None) => self.test.accepts(element),
+            (Some(element), _) if element.is_document() || element.is_array() => self.at(Some(element), rest),
+            _ => Ok(false),
+        }
     }
 
-    fn find(&mut self, array: Value, mut passes: impl FnMut(&mut Self, &[u8], Value) -> Result<bool>) -> Result<bool> {
-        for (position, (name, element)) in array.fields().enumerate() {
-            if passes(self, name, element)? {
+    fn find(&mut self, array: Value, mut passes: impl FnMut(&mut Self, Value) -> Result<bool>) -> Result<bool> {
+        for (position, element) in array.elements().enumerate() {
+            if passes(self, element)? {
                 self.position = Some(position);
                 return Ok(true);
             }

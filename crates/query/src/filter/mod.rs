@@ -54,13 +54,13 @@ impl Filter {
     }
 
     /// The position that `$` stands for: of the element through which `document` matches, in the first array on that
-    /// condition's path. If several conditions go through arrays, the last one counts.
+    /// condition's path. If several conditions go through arrays, the last by operator and then by path counts.
     pub fn position(&self, document: &RawDocument) -> Result<Option<usize>> {
-        let mut position = None;
+        let mut positions = Vec::new();
         for condition in self.conjuncts() {
-            position = condition.position(document.into())?.or(position);
+            positions.extend(condition.position(document.into())?);
         }
-        Ok(position)
+        Ok(positions.into_iter().max_by_key(|(precedence, _)| *precedence).map(|(_, position)| position))
     }
 
     /// The values that the filter fixes, which an upsert copies. A path may repeat.
