@@ -35,6 +35,12 @@ impl<'a> Fields<'a> {
         Self { rest: bytes.get(4..).unwrap_or_default() }
     }
 
+    /// Goes on from what [`rest`](Self::rest) gave.
+    #[inline]
+    pub fn resume(rest: &'a [u8]) -> Self {
+        Self { rest }
+    }
+
     /// The value of the first remaining field that is called `name`.
     #[inline]
     pub fn get(mut self, name: &[u8]) -> Option<Value<'a>> {

@@ -43,7 +43,7 @@ pub use bounds::{Bounds, IndexOrder, KeySet, Sieve};
 pub use builder::Builder;
 pub use edit::set_path;
 pub use error::{Code, Error, Result};
-pub use expression::{Datum, Expression, Scope, field_path};
+pub use expression::{Datum, Expression, Scope, check_size, field_path, finish_bytes};
 pub use fields::{Fields, field, fields};
 pub use filter::{Comparison, Condition, ElementFilter, Filter, Test};
 pub use implication::all_imply;

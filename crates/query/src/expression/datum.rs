@@ -68,7 +68,7 @@ impl<T: Into<ValueBuf>> From<T> for Datum<'_> {
 
 /// Refuses to go on with a value of this many bytes. Loops that can multiply their input call it as they go.
 #[inline]
-pub(crate) fn check_size(bytes: usize) -> Result<()> {
+pub fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_VALUE_BYTES {
         fail!(ExceededMemoryLimit, "a computed value is larger than the limit of {MAX_VALUE_BYTES} bytes");
     }
@@ -76,7 +76,7 @@ pub(crate) fn check_size(bytes: usize) -> Result<()> {
 }
 
 /// Ends a computed document or array. Checking its depth here is what lets other code recurse.
-pub(crate) fn finish_bytes(builder: Builder) -> Result<Vec<u8>> {
+pub fn finish_bytes(builder: Builder) -> Result<Vec<u8>> {
     check_size(builder.size())?;
     let bytes = builder.into_bytes();
     if nests_deeper_than(Value::new(Kind::Document, &bytes), MAX_DEPTH) {

@@ -21,8 +21,8 @@ mod strings;
 
 use bson::RawDocument;
 
-pub use self::datum::Datum;
-pub(crate) use self::datum::{check_size, finish, finish_bytes};
+pub(crate) use self::datum::finish;
+pub use self::datum::{Datum, check_size, finish_bytes};
 use self::evaluate::{Bindings, Node};
 pub use self::parse::field_path;
 use self::parse::{Parser, check_variable_name};

@@ -19,6 +19,9 @@ const FAMILIES: [&[Function]; 9] = [
 
 /// Checks a path as pipelines and projections write it: no part is empty or starts with `$`, except in a DBRef.
 pub fn field_path(text: &str) -> Result<Path> {
+    if text.contains('\0') {
+        fail!(Location(16411), "the field path {text:?} holds a zero byte");
+    }
     for part in text.split('.') {
         if part.is_empty() {
             fail!(Location(15998), "the field path {text:?} has an empty part");
