@@ -42,6 +42,16 @@ pub enum Error {
         /// What is wrong there.
         what: String,
     },
+    /// A file is in a format that this release does not know.
+    #[error("{path} has format version {found}, and this release of ebbdb reads version {known}; upgrade ebbdb")]
+    Version {
+        /// The file.
+        path: PathBuf,
+        /// The version that the file has.
+        found: u32,
+        /// The version that this release writes.
+        known: u32,
+    },
     /// Someone else has the database open.
     #[error("{path} is in use by {holder}; close it there, or use that program's library call or the server's command")]
     Locked {
