@@ -1,0 +1,73 @@
+//! Small commits to a loaded database.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use anyhow::Result;
+use bson::RawDocumentBuf;
+
+use super::reads::check_oldest_pending;
+use super::{CHECK_STRIDE, Run, check_stored};
+use crate::data::{self, Stream};
+use crate::engines::{Engine, Schema};
+use crate::fields::{self, Id};
+
+const UPDATE_BATCH: usize = 100;
+
+impl Run<'_> {
+    /// How many documents are set aside for single commits. An engine that uses up its share stops early.
+    pub(super) fn spare_count(&self) -> usize {
+        self.docs.min(200_000)
+    }
+
+    pub(super) fn writes(&self) -> Result<()> {
+        let mut orders = self.orders(0..self.docs);
+        data::rng(Stream::Workload, 1).shuffle(&mut orders);
+        let (pending, others): (Vec<_>, Vec<_>) = orders.into_iter().partition(|order| fields::is_pending(order));
+        let spare = self.orders(self.docs..self.docs + self.spare_count());
+        let (for_one, for_eight) = spare.split_at(spare.len() / 4);
+
+        let engine = &*(self.open)(Schema::Orders)?;
+        let shipped = self.time_updates(engine, "ship_pending", &pending, "shipped")?;
+        check_oldest_pending(engine, &pending[shipped..])?;
+        self.time_updates(engine, "flip_other", &others[..self.docs / 20], "returned")?;
+        self.time_commits(engine, 1, for_one)?;
+        self.time_commits(engine, 8, for_eight)
+    }
+
+    /// Returns how many orders there was time for.
+    fn time_updates(&self, engine: &dyn Engine, phase: &str, orders: &[RawDocumentBuf], status: &str) -> Result<usize> {
+        let ids: Vec<Id> = orders.iter().map(|order| Id::of(order)).collect();
+        let meter = self.meter(engine);
+        let mut done = 0;
+        for batch in ids.chunks(UPDATE_BATCH).take_while(|_| meter.elapsed() < 10 * self.read_time) {
+            engine.set_status(batch, status)?;
+            done += batch.len();
+        }
+        self.settle(engine, &meter, phase, done)?;
+        for order in orders[..done].iter().rev().step_by(CHECK_STRIDE) {
+            check_stored(engine, &fields::with_text(order, "status", status))?;
+        }
+        Ok(done)
+    }
+
+    fn time_commits(&self, engine: &dyn Engine, threads: usize, orders: &[RawDocumentBuf]) -> Result<()> {
+        let (next, limit) = (AtomicUsize::new(0), 2 * self.read_time);
+        let meter = self.meter(engine);
+        let writer = || -> Result<()> {
+            while meter.elapsed() < limit
+                && let Some(order) = orders.get(next.fetch_add(1, Ordering::Relaxed))
+            {
+                engine.insert(std::slice::from_ref(order))?;
+            }
+            Ok(())
+        };
+        thread::scope(|scope| {
+            let writers = Vec::from_fn(threads, |_| scope.spawn(writer));
+            writers.into_iter().try_for_each(|writer| writer.join().expect("a writer panicked"))
+        })?;
+        let done = next.into_inner().min(orders.len());
+        self.settle(engine, &meter, &format!("commit_{threads}"), done)?;
+        orders[..done].iter().rev().step_by(CHECK_STRIDE).try_for_each(|order| check_stored(engine, order))
+    }
+}
