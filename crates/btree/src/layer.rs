@@ -57,6 +57,12 @@ impl Layer {
         }
     }
 
+    /// About how much of its file a tree still uses.
+    pub fn untrimmed_bytes(&self) -> u64 {
+        let bytes = u128::from(self.tree().map_or(0, Tree::bytes));
+        (bytes * u128::from(self.entries()) / u128::from(self.end.entries.max(1))) as u64
+    }
+
     /// The memory that the layer takes, which is none for a tree.
     pub fn memory_bytes(&self) -> usize {
         match &self.table {

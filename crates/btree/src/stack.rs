@@ -33,16 +33,10 @@ impl Stack {
         Self { layers, filtered, is_whole: true }
     }
 
-    /// A stack that gathers changes while its oldest layer is still being built. It cannot be read until it gets
-    /// that [foundation](Self::complete).
+    /// A stack that gathers changes while its oldest layer is still being built. It may have tombstones for
+    /// entries that it lacks.
     pub fn without_foundation(filtered: bool) -> Self {
         Self { layers: Vec::new(), filtered, is_whole: false }
-    }
-
-    /// Puts the oldest layer, which may be empty, under a stack that was made without it.
-    pub fn complete(&mut self, foundation: Option<Layer>) {
-        self.layers.splice(..0, foundation);
-        self.is_whole = true;
     }
 
     /// The layers, oldest first.

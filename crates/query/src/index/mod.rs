@@ -186,7 +186,8 @@ impl IndexSpec {
         }
     }
 
-    fn has_entries_of(&self, other: &Self) -> bool {
+    /// Whether the two are the same index but for their names, lifetimes and visibility.
+    pub fn has_entries_of(&self, other: &Self) -> bool {
         let filter = |spec: &Self| spec.0.filter.as_ref().map(|filter| filter.condition().fingerprint());
         self.has_key_pattern(other.key_pattern())
             && (self.unique(), self.sparse()) == (other.unique(), other.sparse())

@@ -1,0 +1,90 @@
+//! Compression dictionaries: samples of a collection's documents, against which each document is compressed alone.
+//!
+//! ```text
+//! NUMBER.dict:  copy | copy
+//! a copy:       preamble | the sample | checksum (u32)
+//! ```
+//!
+//! Thousands of documents depend on one dictionary, so it is stored twice. It is durable before any document names it.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use ebbdb_disk::{Access, Disk, Map, Result};
+use ebbdb_pager::format::{preamble, seal, unseal};
+use ebbdb_pager::{FileKind, Registry};
+
+pub(crate) const DICTIONARY_FILES: FileKind = FileKind("dict");
+const MAGIC: &[u8; 8] = b"ebbdbDIC";
+
+#[derive(Debug)]
+pub(crate) struct Dictionary {
+    pub number: u64,
+    path: PathBuf,
+    map: Map,
+    /// Where the first whole sample lies.
+    sample: OnceLock<Result<Range<usize>>>,
+}
+
+impl Dictionary {
+    pub fn file_bytes(&self) -> u64 {
+        self.map.size()
+    }
+
+    fn content(&self) -> &[u8] {
+        self.map.get(0, self.map.size() as usize).unwrap_or_default()
+    }
+
+    /// Checks copy 0 or 1, and says where its sample lies.
+    pub fn check_copy(&self, copy: usize) -> Result<Range<usize>> {
+        let (content, len) = (self.content(), self.content().len() / 2);
+        let sample = unseal(MAGIC, self.number, &content[copy * len..][..len], &self.path, (copy * len) as u64)?.rest();
+        Ok(content.subslice_range(sample).expect("the sample is part of the file").into())
+    }
+
+    #[inline]
+    pub fn sample(&self) -> Result<&[u8]> {
+        match self.sample.get_or_init(|| self.check_copy(0).or_else(|damage| self.check_copy(1).or(Err(damage)))) {
+            Ok(range) => Ok(&self.content()[range.clone()]),
+            Err(damage) => Err(damage.clone()),
+        }
+    }
+}
+
+/// Creates and opens the dictionaries of one database.
+#[derive(Debug)]
+pub(crate) struct Dictionaries {
+    disk: Arc<dyn Disk>,
+    next_number: AtomicU64,
+    pub files: Registry<Dictionary>,
+}
+
+impl Dictionaries {
+    pub fn new(disk: Arc<dyn Disk>, listing: &[String]) -> Self {
+        Self { disk, next_number: DICTIONARY_FILES.next_number(listing).into(), files: Registry::new(DICTIONARY_FILES) }
+    }
+
+    pub fn open(&self, number: u64) -> Result<Arc<Dictionary>> {
+        if let Some(open) = self.files.get(number) {
+            return Ok(open);
+        }
+        let name = DICTIONARY_FILES.name(number);
+        let (path, map) = (self.disk.path().join(&name), self.disk.open(&name, Access::Read)?.map()?);
+        Ok(self.files.add(number, Dictionary { number, path, map, sample: OnceLock::new() }))
+    }
+
+    pub fn create(&self, sample: &[u8]) -> Result<Arc<Dictionary>> {
+        let number = self.next_number.fetch_add(1, Ordering::Relaxed);
+        let (name, mut copy) = (DICTIONARY_FILES.name(number), preamble(MAGIC));
+        copy.extend_from_slice(sample);
+        seal(number, &mut copy);
+        let file = self.disk.create(&name)?;
+        // If the removal fails too, the next open removes the file.
+        file.write_at(0, &copy.repeat(2)).inspect_err(|_| _ = self.disk.remove(&name))?;
+        file.sync()?;
+        self.disk.sync()?;
+        self.open(number)
+    }
+}

@@ -1,0 +1,112 @@
+//! A walk along one index of a snapshot.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use ebbdb_btree::Merge;
+use ebbdb_query::key::KeyRange;
+
+use crate::catalog::IndexId;
+use crate::document::Address;
+use crate::{Collection, Direction, Error, Index, Result, Snapshot};
+
+/// The entries of an index in a range of keys, and the way to their documents. It owns its snapshot.
+#[derive(Debug)]
+pub struct Scan {
+    snapshot: Snapshot,
+    collection: Arc<Collection>,
+    entries: Merge,
+    is_primary: bool,
+    direction: Direction,
+    /// The keys of a TTL index that await the sweeper, and the range being scanned. However long the backlog is, the
+    /// scan steps over it.
+    backlog: Option<(KeyRange, KeyRange)>,
+    /// A scan that has met damage must not go on as if the entries had ended.
+    failure: Option<Error>,
+}
+
+impl Scan {
+    pub(crate) fn new(
+        snapshot: &Snapshot,
+        collection: &Collection,
+        index: &Index,
+        range: &KeyRange,
+        direction: Direction,
+    ) -> Result<Self> {
+        let entries = index.stack.scan(&range.start, &range.end, direction)?;
+        let collection = snapshot.version.collections.get(&collection.id).expect("it is from this snapshot").clone();
+        collection.open_scans.fetch_add(1, Ordering::Relaxed);
+        let backlog = index.expired_keys(snapshot.horizon).map(|expired| (expired, range.clone()));
+        let is_primary = index.id == IndexId::PRIMARY;
+        Ok(Self { snapshot: snapshot.clone(), collection, entries, is_primary, direction, backlog, failure: None })
+    }
+
+    /// Starts over on another range.
+    pub fn seek(&mut self, range: &KeyRange) -> Result<()> {
+        if let Some((_, scanned)) = &mut self.backlog {
+            scanned.clone_from(range);
+        }
+        let outcome = self.entries.seek(&range.start, &range.end);
+        self.remember(outcome)
+    }
+
+    /// Moves to the next entry, and says whether there is one.
+    #[inline]
+    pub fn advance(&mut self) -> Result<bool> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        let outcome = self.advance_past_backlog();
+        self.remember(outcome)
+    }
+
+    #[inline]
+    fn remember<T>(&mut self, outcome: ebbdb_disk::Result<T>) -> Result<T> {
+        outcome.map_err(|error| self.failure.insert(error.into()).clone())
+    }
+
+    #[inline]
+    fn advance_past_backlog(&mut self) -> ebbdb_disk::Result<bool> {
+        let found = self.entries.advance()?;
+        match &self.backlog {
+            Some((expired, scanned)) if found && expired.contains(self.key()) => {
+                match self.direction {
+                    Direction::Forward => self.entries.seek(&expired.end, &scanned.end)?,
+                    Direction::Backward => self.entries.seek(&scanned.start, &expired.start)?,
+                }
+                self.entries.advance()
+            }
+            _ => Ok(found),
+        }
+    }
+
+    /// The entry's key.
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        self.entries.entry().key
+    }
+
+    /// The primary key of the entry's document.
+    #[inline]
+    pub fn primary_key(&self) -> &[u8] {
+        let entry = self.entries.entry();
+        if self.is_primary { entry.key } else { entry.value }
+    }
+
+    /// Puts the entry's document in `into`. Returns false if it has expired, and so is to be skipped.
+    #[inline]
+    pub fn load(&mut self, into: &mut Vec<u8>) -> Result<bool> {
+        let value = self.entries.entry().value;
+        if self.is_primary {
+            self.snapshot.load(&self.collection, Address::decode(value), into)
+        } else {
+            self.snapshot.fetch(&self.collection, value, into)
+        }
+    }
+}
+
+impl Drop for Scan {
+    fn drop(&mut self) {
+        self.collection.open_scans.fetch_sub(1, Ordering::Relaxed);
+    }
+}

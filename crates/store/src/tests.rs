@@ -1,0 +1,149 @@
+//! The store against a map, through every kind of upkeep. The workspace's tests do the same through the library.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bson::{DateTime, RawDocumentBuf, rawdoc};
+use ebbdb_disk::{Disk, SimDisk};
+use ebbdb_query::key::{self, KeyRange};
+use ebbdb_query::{IndexSpec, ValueBuf};
+use ebbdb_ttl::{Clock, TestClock};
+
+use crate::{ChangeKind, Direction, Error, Options, Start, Store, Tuning};
+
+const NAMESPACE: &str = "shop.carts";
+
+fn open(disk: &SimDisk, clock: &TestClock) -> Store {
+    let options =
+        Options { background: false, clock: Arc::new(clock.clone()), tuning: Tuning::tiny(), ..Options::default() };
+    Store::open(Arc::new(disk.clone()), options).unwrap()
+}
+
+fn specs() -> [IndexSpec; 2] {
+    let unique = rawdoc! { "key": { "code": 1 }, "name": "code", "unique": true };
+    [unique, rawdoc! { "key": { "at": 1 }, "name": "at", "expireAfterSeconds": 0 }]
+        .map(|it| IndexSpec::parse(&it).unwrap())
+}
+
+fn cart(id: i32, code: i32, at: i64) -> RawDocumentBuf {
+    rawdoc! { "_id": id, "code": code, "at": DateTime::from_millis(at), "note": "a note that repeats, and repeats" }
+}
+
+fn documents(store: &Store) -> Vec<Vec<u8>> {
+    let (snapshot, mut found, mut bytes) = (store.snapshot().unwrap(), Vec::new(), Vec::new());
+    let collection = snapshot.collection(NAMESPACE).unwrap();
+    let mut scan = snapshot.scan(collection, None, &KeyRange::all(), Direction::Forward).unwrap();
+    while scan.advance().unwrap() {
+        found.extend(scan.load(&mut bytes).unwrap().then(|| bytes.clone()));
+    }
+    assert_eq!(snapshot.count(collection).unwrap(), found.len() as u64);
+    found
+}
+
+/// Writes at random, and keeps `model`, from `_id` to code and deadline, in step.
+fn write(store: &Store, disk: &SimDisk, model: &mut BTreeMap<i32, (i32, i64)>) {
+    let mut writer = store.begin().unwrap();
+    let collection = writer.collection(NAMESPACE).unwrap().id();
+    for _ in 0..1 + disk.random() % 8 {
+        let (id, code) = ((disk.random() % 200) as i32, (disk.random() % 400) as i32);
+        let (at, key) = (writer.now() + 1 + (disk.random() % 300) as i64, key::of(ValueBuf::from(id).as_value()));
+        if model.contains_key(&id) && disk.random().is_multiple_of(3) {
+            writer.delete(collection, &key).unwrap();
+            model.remove(&id);
+            continue;
+        }
+        let outcome = match model.contains_key(&id) {
+            true => writer.replace(collection, &key, &cart(id, code, at)),
+            false => writer.insert(collection, &cart(id, code, at)),
+        };
+        if model.iter().any(|(&other, &(taken, _))| other != id && taken == code) {
+            assert!(matches!(outcome, Err(Error::DuplicateKey(_))), "{outcome:?}");
+        } else {
+            outcome.unwrap();
+            model.insert(id, (code, at));
+        }
+    }
+    writer.commit().unwrap();
+}
+
+#[test]
+fn it_agrees_with_a_map_through_upkeep_and_power_cuts() {
+    for seed in 0..4 {
+        let (mut disk, clock, mut model) = (SimDisk::new(seed), TestClock::new(1000), BTreeMap::new());
+        let mut store = open(&disk, &clock);
+        store.create_indexes(NAMESPACE, &specs()).unwrap();
+        for _ in 0..600 {
+            match disk.random() % 60 {
+                0 => {
+                    disk = disk.power_cut();
+                    store = open(&disk, &clock);
+                }
+                1 => store.compact().unwrap(),
+                2 => {
+                    store.drop_indexes(NAMESPACE, &["code", "at"]).unwrap();
+                    store.create_indexes(NAMESPACE, &specs()).unwrap();
+                }
+                3 => store.finish_deferred_work().unwrap(),
+                4..20 => _ = store.step().unwrap(),
+                20..26 => clock.advance(Duration::from_millis(disk.random() % 40)),
+                _ => write(&store, &disk, &mut model),
+            }
+            model.retain(|_, (_, at)| *at > clock.now());
+            let expected: Vec<_> = model.iter().map(|(&id, &(code, at))| cart(id, code, at).into_bytes()).collect();
+            assert_eq!(documents(&store), expected);
+        }
+        assert_eq!(store.verify(NAMESPACE).unwrap().problems, [""; 0]);
+    }
+}
+
+#[test]
+fn the_ledger_adds_up_and_space_comes_back() {
+    let (disk, clock, mut model) = (SimDisk::new(7), TestClock::new(1000), BTreeMap::new());
+    let mut store = open(&disk, &clock);
+    store.create_indexes(NAMESPACE, &specs()).unwrap();
+    for round in 0..400 {
+        write(&store, &disk, &mut model);
+        store.step().unwrap();
+        if round % 150 == 149 {
+            store.close().unwrap();
+            store = open(&disk, &clock);
+        }
+    }
+    let busy_bytes = disk.used_bytes();
+    clock.advance(Duration::from_secs(1));
+    store.finish_deferred_work().unwrap();
+    assert!(store.space().dead_log_bytes <= Tuning::tiny().dead_bytes && disk.used_bytes() < busy_bytes);
+
+    let (snapshot, mut written) = (store.snapshot().unwrap(), store.overhead());
+    for collection in snapshot.collections() {
+        written += collection.written();
+        collection.indexes().for_each(|index| written += index.written());
+    }
+    assert_eq!(written.total(), disk.counters().bytes_written);
+}
+
+#[test]
+fn a_feed_sees_each_change_once_while_the_cleaner_runs() {
+    let (disk, clock, mut model) = (SimDisk::new(9), TestClock::new(1000), BTreeMap::new());
+    let store = open(&disk, &clock);
+    store.create_indexes(NAMESPACE, &specs()).unwrap();
+    let (mut watch, mut mirror) = (store.watch(Start::Now).unwrap(), BTreeMap::new());
+    let first_token = watch.token();
+    for round in 0..300 {
+        write(&store, &disk, &mut model);
+        store.step().unwrap();
+        while round % 50 == 49
+            && let Some(change) = watch.next(Duration::ZERO).unwrap()
+        {
+            let (id, document) =
+                (change.id.unwrap().as_value().as_i32().unwrap(), change.document.unwrap().into_bytes());
+            match change.kind {
+                ChangeKind::Delete(_) => assert_eq!(mirror.remove(&id), Some(document)),
+                kind => assert_eq!(mirror.insert(id, document).is_some(), kind == ChangeKind::Update),
+            }
+        }
+    }
+    assert_eq!(Vec::from_iter(mirror.into_values()), documents(&store));
+    assert!(matches!(store.watch(Start::After(first_token)), Err(Error::HistoryLost)));
+}

@@ -1,0 +1,56 @@
+//! Deferred work. Each kind is a step that a thread or a test calls, and none changes what the database holds.
+
+mod checkpoint;
+mod cleaner;
+mod compact;
+mod merge;
+mod reserve;
+mod rewrite;
+mod threads;
+
+pub(crate) use checkpoint::{Backlog, Checkpointer};
+pub(crate) use reserve::Reserve;
+pub(crate) use threads::{Alarms, spawn_threads};
+
+use ebbdb_ttl::{Expiring, Sweeper};
+
+use crate::Result;
+use crate::shared::Shared;
+
+impl Shared {
+    /// Does one piece of upkeep that is due, and says whether there was one.
+    pub fn step(&self) -> Result<bool> {
+        if self.options.sweeper && self.overdue().is_some_and(|overdue| overdue >= 0) {
+            self.sweep_batch(Sweeper::BATCH_DOCUMENTS)?;
+            return Ok(true);
+        }
+        Ok(self.checkpoint_if_due()? || self.tidy(true)?)
+    }
+
+    /// Does one merge or one cleaning if any is due. An `idle` store tolerates less dead space.
+    fn tidy(&self, idle: bool) -> Result<bool> {
+        let writable = self.writable()?;
+        let _merging = writable.merging.lock();
+        self.check_open()?;
+        let work = || {
+            if self.reclaim(writable, idle)? {
+                return Ok(true);
+            }
+            // A merge takes space before it frees any, so on a full disk it gives way to cleaning.
+            let has_room = !self.lock_core(writable)?.reserve.is_released();
+            match has_room.then(|| self.merge(writable, idle)) {
+                Some(Ok(true)) => Ok(true),
+                Some(Err(error)) if !error.is_full() => Err(error),
+                _ => self.clean(writable, idle),
+            }
+        };
+        self.stop_on_io(work())
+    }
+
+    pub fn finish_deferred_work(&self) -> Result<()> {
+        self.drain()?;
+        self.checkpoint()?;
+        while self.tidy(true)? {}
+        self.checkpoint()
+    }
+}

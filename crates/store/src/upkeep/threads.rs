@@ -1,0 +1,112 @@
+//! The three threads that run upkeep: the checkpointer, the tidier (merges and cleaning) and the sweeper.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crossbeam::channel::{Receiver, Sender, bounded};
+use ebbdb_ttl::Sweeper;
+
+use crate::shared::Shared;
+use crate::{Error, Result};
+
+const TICK: Duration = Duration::from_secs(1);
+/// A page that was checked may since have been evicted and read again.
+const VERIFIED_FOR: Duration = Duration::from_secs(60);
+
+/// Wakes a sleeping thread.
+#[derive(Debug)]
+pub(crate) struct Alarm(Sender<()>, Receiver<()>);
+
+impl Default for Alarm {
+    fn default() -> Self {
+        let (sender, receiver) = bounded(1);
+        Self(sender, receiver)
+    }
+}
+
+impl Alarm {
+    pub fn ring(&self) {
+        // A full channel has been rung already.
+        let _ = self.0.try_send(());
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Alarms {
+    pub checkpointer: Alarm,
+    pub tidier: Alarm,
+    pub sweeper: Alarm,
+}
+
+impl Alarms {
+    pub fn ring_all(&self) {
+        [&self.checkpointer, &self.tidier, &self.sweeper].into_iter().for_each(Alarm::ring);
+    }
+}
+
+pub(crate) fn spawn_threads(shared: &Arc<Shared>, threads: &mut Vec<JoinHandle<()>>) -> Result<()> {
+    let Some(writable) = shared.writable.as_ref().filter(|_| shared.options.background) else { return Ok(()) };
+    let alarms = &writable.alarms;
+    threads.push(spawn(shared, "checkpointer", &alarms.checkpointer, |shared| {
+        // With deferred durability, this is what syncs the log.
+        shared.writable()?.group.wait(shared.version().end.position)?;
+        shared.published.notify_all();
+        shared.checkpoint_if_due().map(|_| TICK)
+    })?);
+
+    let (mut commits, mut last_commit, mut last_verified) = (0, Instant::now(), Instant::now());
+    threads.push(spawn(shared, "tidier", &alarms.tidier, move |shared| {
+        let latest = shared.commits.load(Ordering::Relaxed);
+        if std::mem::replace(&mut commits, latest) != latest {
+            last_commit = Instant::now();
+        }
+        if last_verified.elapsed() > VERIFIED_FOR {
+            shared.files.pager.files().all().iter().for_each(|file| file.forget_verified());
+            last_verified = Instant::now();
+        }
+        Ok(if shared.tidy(last_commit.elapsed() >= 2 * TICK)? { Duration::ZERO } else { TICK })
+    })?);
+
+    if shared.options.sweeper {
+        let mut sweeper = Sweeper::default();
+        threads.push(spawn(shared, "sweeper", &alarms.sweeper, move |shared| {
+            let sleep = sweeper.step(shared)?;
+            shared.sweeps.fetch_add(u64::from(!sleep.is_zero()), Ordering::Relaxed);
+            Ok(sleep)
+        })?);
+    }
+    Ok(())
+}
+
+/// Runs `step`, and sleeps for as long as it says, until the store closes. A full disk is waited out. Any other
+/// failure stops writes, since they would only pile up, and the next call reports it.
+fn spawn(
+    shared: &Arc<Shared>,
+    name: &'static str,
+    alarm: &Alarm,
+    mut step: impl FnMut(&Shared) -> Result<Duration> + Send + 'static,
+) -> Result<JoinHandle<()>> {
+    let (path, shared, alarm) = (shared.disk.path(), shared.clone(), alarm.1.clone());
+    let run = move || {
+        let failure = loop {
+            match catch_unwind(AssertUnwindSafe(|| shared.check_open().and_then(|()| step(&shared)))) {
+                Ok(Ok(sleep)) => _ = alarm.recv_timeout(sleep),
+                Ok(Err(Error::Closed | Error::Stopped(_))) => return,
+                Ok(Err(error)) if error.is_full() => {
+                    // The alarm rings at each commit while a checkpoint is due, so only a close cuts this wait short.
+                    let until = Instant::now() + TICK;
+                    while shared.check_open().is_ok() && alarm.recv_deadline(until).is_ok() {}
+                }
+                Ok(Err(error)) => break format!("the {name} failed: {error}"),
+                Err(_) => break format!("the {name} panicked"),
+            }
+        };
+        shared.stop(&failure);
+        shared.front.lock().unreported = Some(failure);
+    };
+    let thread = thread::Builder::new().name(format!("ebbdb-{name}")).spawn(run);
+    thread.map_err(|error| ebbdb_disk::Error::io("start a thread for", path, error).into())
+}

@@ -1,0 +1,189 @@
+//! The life of a commit: take the write lock, append, let go of the lock, share a sync, publish.
+
+use std::mem::DropGuard;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use ebbdb_ttl::NEVER;
+use ebbdb_wal::SEGMENT_OVERHEAD_BYTES;
+use parking_lot::RwLock;
+
+use super::{Draft, Writer};
+use crate::record::{COMMIT_HEADER_BYTES, FrameBuilder};
+use crate::shared::{Core, CoreGuard, Shared};
+use crate::{Cause, Durability, Error, Result, Written};
+
+impl Shared {
+    /// Starts a commit on behalf of a user.
+    pub fn begin(&self) -> Result<Writer<'_>> {
+        loop {
+            let (writer, clock_is_behind) = self.begin_at_horizon(self.lock_unless_behind()?)?;
+            if !clock_is_behind {
+                return Ok(writer);
+            }
+            // A document whose deadline lay between the clock and the horizon would be born dead.
+            drop(writer);
+            self.rewind_horizon()?;
+        }
+    }
+
+    /// Takes the write lock. If checkpoints have fallen behind, the writer first waits for one, or makes it.
+    pub(crate) fn lock_unless_behind(&self) -> Result<CoreGuard<'_>> {
+        let writable = self.writable()?;
+        let core = self.lock_core(writable)?;
+        if !core.backlog.is_overdue(&self.options.tuning) {
+            return Ok(core);
+        }
+        drop(core);
+        match self.checkpoint_if_due() {
+            Err(error) if !error.is_full() => Err(error),
+            _ => self.lock_core(writable),
+        }
+    }
+
+    /// Starts a commit, and says whether the clock has stepped back behind the horizon.
+    pub(crate) fn begin_at_horizon<'a>(&'a self, core: CoreGuard<'a>) -> Result<(Writer<'a>, bool)> {
+        self.check_open()?;
+        let mut front = self.front.lock();
+        let now = self.now();
+        let (horizon, clock_is_behind) = (front.horizon.raise(now), front.horizon.is_ahead_of(now));
+        drop(front);
+        let writer = Writer {
+            shared: self,
+            writable: self.writable.as_ref().ok_or(Error::ReadOnly)?,
+            draft: Draft::new(core.head.clone()),
+            frame: Arc::new(RwLock::new(FrameBuilder::new(core.log.end().position, horizon, now))),
+            core: Some(core),
+            now,
+            horizon,
+            lifted_deadline: NEVER,
+            deleted_deadline: NEVER,
+            pin: None,
+            overhead: Written::default(),
+            expired: 0,
+            grows: false,
+            is_cleaning: true,
+            scratch: Default::default(),
+        };
+        Ok((writer, clock_is_behind))
+    }
+
+    /// Starts a commit that stores no new deadline, and so need not care where the clock is.
+    pub(crate) fn begin_upkeep(&self) -> Result<Writer<'_>> {
+        Ok(self.begin_at_horizon(self.lock_unless_behind()?)?.0)
+    }
+
+    /// Goes on in a new segment that has room for a frame of `frame_bytes`.
+    ///
+    /// On a full disk it settles for the smallest that will do and then, unless the frame `grows` the data, draws on
+    /// the reserve.
+    pub(crate) fn roll_log(&self, core: &mut Core, frame_bytes: u64, grows: bool) -> Result<()> {
+        let tuning = &self.options.tuning;
+        let live_bytes = self.usage.lock().live_bytes();
+        let fitting =
+            |frames: u64| (frames * frame_bytes + SEGMENT_OVERHEAD_BYTES).next_multiple_of(tuning.min_segment_bytes);
+        // Room for a few frames like this one keeps the unused end of a segment small.
+        let wanted =
+            tuning.segment_bytes(live_bytes).max(fitting((tuning.max_segment_bytes / frame_bytes.max(1)).clamp(1, 4)));
+        if grows {
+            core.reserve.provide(&*self.disk, tuning, live_bytes, &core.backlog)?;
+        }
+        let mut roll = |size| core.log.roll(&self.files.segments, size).map_err(Error::from);
+        let mut outcome = roll(wanted);
+        if outcome.as_ref().is_err_and(Error::is_full) {
+            outcome = roll(fitting(1));
+        }
+        if outcome.as_ref().is_err_and(Error::is_full) && !grows && core.reserve.release(&*self.disk)? {
+            outcome = core.log.roll(&self.files.segments, fitting(1)).map_err(Error::from);
+        }
+        self.book_log(&mut core.log);
+        outcome?;
+        let (segment, end) = (core.log.segment().clone(), core.log.end());
+        self.usage.lock().enter_segment(&segment);
+        core.rearrange(|head| {
+            head.enter_segment(&segment);
+            head.end = end;
+        });
+        Ok(())
+    }
+}
+
+impl Writer<'_> {
+    /// Stores the changes, all or none. After [`Error::Retry`] none are stored, and the caller can start again.
+    pub fn commit(mut self) -> Result<()> {
+        self.append()?;
+        self.release()
+    }
+
+    /// Puts the commit in the log, and makes its version the head.
+    pub(super) fn append(&mut self) -> Result<()> {
+        let (shared, core) = (self.shared, self.core.as_mut().expect("the commit is open"));
+        self.draft.seal();
+        if Arc::ptr_eq(&self.draft.version, &core.head) {
+            return Ok(());
+        }
+        if self.lifted_deadline != NEVER && self.pin.is_none() {
+            self.pin = Some(shared.front.lock().horizon.pin_below(self.lifted_deadline).ok_or(Error::Retry)?);
+        }
+        let half_done = DropGuard::new((), |()| shared.stop("a commit panicked"));
+        let mut frame = self.frame.write();
+        let appended = if frame.has_records() { append_frame(shared, core, &mut frame, self.grows) } else { Ok(()) };
+        if appended.is_ok() {
+            let version = self.draft.version_mut();
+            (version.serial, version.end) = (core.head.serial + 1, core.log.end());
+            version.extents = core.head.extents.clone();
+            core.head = self.draft.version.clone();
+        }
+        if appended.is_ok() && frame.has_records() {
+            shared.usage.lock().commit(frame.end(), self.now, self.draft.effects.drain(..));
+            self.overhead[Cause::Log] += COMMIT_HEADER_BYTES as u64;
+            *shared.overhead.lock() += self.overhead;
+            shared.commits.fetch_add(u64::from(!self.is_cleaning), Ordering::Relaxed);
+            shared.expired_documents.fetch_add(self.expired, Ordering::Relaxed);
+            core.backlog += self.draft.backlog;
+            if core.backlog.is_due(&shared.options.tuning) {
+                self.writable.alarms.checkpointer.ring();
+            }
+        }
+        DropGuard::dismiss(half_done);
+        shared.stop_on_io(appended)
+    }
+
+    /// Lets go of the write lock, and publishes the head once it is durable. Even a writer that stored nothing waits
+    /// for that, since what it has seen, such as a duplicate key, may rest on a commit that is not yet synced.
+    fn release(&mut self) -> Result<()> {
+        let Some(core) = self.core.take() else { return Ok(()) };
+        let head = core.head.clone();
+        drop(core);
+        let published = self.shared.publish(self.writable, head);
+        if let Some(pin) = self.pin.take() {
+            self.shared.front.lock().horizon.unpin(pin);
+        }
+        published
+    }
+
+    /// Publishes the head without letting another writer in.
+    pub(super) fn publish_locked(&self) -> Result<()> {
+        self.shared.publish(self.writable, self.core.as_ref().expect("the commit is open").head.clone())
+    }
+}
+
+fn append_frame(shared: &Shared, core: &mut Core, frame: &mut FrameBuilder, grows: bool) -> Result<()> {
+    if grows && core.reserve.is_released() {
+        let live_bytes = shared.usage.lock().live_bytes();
+        core.reserve.provide(&*shared.disk, &shared.options.tuning, live_bytes, &core.backlog)?;
+    }
+    if !core.log.fits(frame.bytes.len()) {
+        shared.roll_log(core, frame.bytes.len() as u64, grows)?;
+    }
+    let appended = core.log.append(&mut frame.bytes, shared.options.durability == Durability::Synced);
+    shared.book_log(&mut core.log);
+    Ok(appended?)
+}
+
+impl Drop for Writer<'_> {
+    fn drop(&mut self) {
+        // A failure here has stopped the log, and the next write reports it.
+        let _ = self.release();
+    }
+}

@@ -1,0 +1,253 @@
+//! The next version, under construction. A commit and a replay both apply their records here.
+//!
+//! A change to a document has two steps. [`Draft::prepare`] works out the index entries that come and go, and may
+//! fail. [`Draft::apply`] makes the change, and cannot.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bson::RawDocument;
+use ebbdb_btree::{Batch, Direction, Entry, Probe, Run};
+use ebbdb_query::Keys;
+use ebbdb_query::key::KeyRange;
+
+use crate::document::Address;
+use crate::record::{Purpose, Subject};
+use crate::upkeep::Backlog;
+use crate::usage::Effect;
+use crate::version::Version;
+use crate::{Cause, Collection, CollectionId, Error, Result};
+
+/// Replaying an update or a delete reads the old document, which costs about as much as this many new entries.
+const OLD_DOCUMENT_COST: u64 = 8;
+
+/// The document that a change replaces or deletes.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Old<'a> {
+    pub address: Address,
+    /// `None` if it is damaged.
+    pub document: Option<&'a RawDocument>,
+}
+
+/// The document that a change stores.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct New {
+    pub purpose: Purpose,
+    pub address: Address,
+    pub dictionary: u64,
+    pub len: usize,
+}
+
+/// The secondary entries that one change adds and removes. For each index, removals come first.
+#[derive(Debug, Default)]
+pub(crate) struct KeyChanges {
+    bytes: Vec<u8>,
+    /// The index's place in its collection, the key, and whether it is removed.
+    items: Vec<(usize, Range<usize>, bool)>,
+    /// Places of indexes, and their fields that have met an array.
+    arrays: Vec<(usize, u32)>,
+    /// The place of a TTL index whose field holds something other than a date.
+    pub undated: Option<usize>,
+}
+
+impl KeyChanges {
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.items.clear();
+        self.arrays.clear();
+        self.undated = None;
+    }
+
+    fn push(&mut self, place: usize, key: &[u8], removed: bool) {
+        self.items.push((place, self.bytes.len()..self.bytes.len() + key.len(), removed));
+        self.bytes.extend_from_slice(key);
+    }
+
+    /// Pushes the keys of `keys` that `others` lacks. Both are sorted.
+    fn push_difference(&mut self, place: usize, keys: &Keys, others: &Keys, removed: bool) {
+        let mut others = others.iter().peekable();
+        for key in keys.iter() {
+            while others.next_if(|&other| other < key).is_some() {}
+            if others.peek() != Some(&key) {
+                self.push(place, key, removed);
+            }
+        }
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (usize, &[u8], bool)> {
+        self.items.iter().map(|(place, range, removed)| (*place, &self.bytes[range.clone()], *removed))
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Draft {
+    /// Counts and definitions change here at once. Index entries arrive when the draft is sealed.
+    pub version: Arc<Version>,
+    /// For each collection that has changed, a batch for each index.
+    pub batches: BTreeMap<CollectionId, Vec<Batch>>,
+    pub effects: Vec<Effect>,
+    pub backlog: Backlog,
+    old_keys: Keys,
+    new_keys: Keys,
+}
+
+pub(crate) fn no_such_collection() -> Error {
+    Error::query(ebbdb_query::Code::NamespaceNotFound, "the collection has been dropped")
+}
+
+impl Draft {
+    pub fn new(version: Arc<Version>) -> Self {
+        let (batches, effects, backlog) = Default::default();
+        Self { version, batches, effects, backlog, old_keys: Keys::default(), new_keys: Keys::default() }
+    }
+
+    pub fn version_mut(&mut self) -> &mut Version {
+        Arc::make_mut(&mut self.version)
+    }
+
+    #[inline]
+    pub fn collection(&self, id: CollectionId) -> Result<&Collection> {
+        self.version.collection(id).ok_or_else(no_such_collection)
+    }
+
+    /// Puts in `value` what the unique index at `place` has for `key`, and says whether it has anything.
+    #[inline]
+    pub fn find(
+        &mut self,
+        id: CollectionId,
+        place: usize,
+        key: &[u8],
+        expected: bool,
+        value: &mut Vec<u8>,
+    ) -> Result<bool> {
+        let probe = Probe::new(key);
+        if let Some(latest) = self.batches.get_mut(&id).and_then(|batches| batches[place].latest(&probe)) {
+            latest.value.clone_into(value);
+            return Ok(!latest.tombstone);
+        }
+        Ok(self.collection(id)?.indexes[place].stack.find(&probe, expected, value)?)
+    }
+
+    /// Where the document with this primary key lies. `scratch` is overwritten.
+    #[inline]
+    pub fn address(&mut self, id: CollectionId, primary_key: &[u8], scratch: &mut Vec<u8>) -> Result<Option<Address>> {
+        Ok(self.find(id, 0, primary_key, true, scratch)?.then(|| Address::decode(scratch)))
+    }
+
+    /// Works out how the secondary indexes change when `old` becomes `new`.
+    pub fn prepare(
+        &mut self,
+        id: CollectionId,
+        primary_key: &[u8],
+        old: Option<Old>,
+        new: Option<&RawDocument>,
+        changes: &mut KeyChanges,
+    ) -> Result<()> {
+        changes.clear();
+        if old.is_some_and(|old| old.document.is_none()) {
+            self.remove_by_search(id, primary_key, changes)?;
+        }
+        let collection = self.version.collection(id).ok_or_else(no_such_collection)?;
+        for (place, index) in collection.indexes.iter().enumerate().skip(1) {
+            let keys_of = |document: Option<&RawDocument>, keys: &mut Keys| match document {
+                Some(document) => index.spec.keys(document, keys),
+                None => Ok(keys.clear()),
+            };
+            keys_of(old.and_then(|old| old.document), &mut self.old_keys)?;
+            keys_of(new, &mut self.new_keys)?;
+            changes.push_difference(place, &self.old_keys, &self.new_keys, true);
+            changes.push_difference(place, &self.new_keys, &self.old_keys, false);
+            if self.new_keys.array_fields() & !index.facts.array_fields != 0 {
+                changes.arrays.push((place, self.new_keys.array_fields()));
+            }
+            if index.lifetime().is_some() && super::expiry::is_undated(&self.new_keys) {
+                changes.undated = Some(place);
+            }
+        }
+        Ok(())
+    }
+
+    /// Finds the entries of a document that cannot be read, by reading every index.
+    #[cold]
+    fn remove_by_search(&mut self, id: CollectionId, primary_key: &[u8], changes: &mut KeyChanges) -> Result<()> {
+        self.seal();
+        let all = KeyRange::all();
+        for (place, index) in self.collection(id)?.indexes.iter().enumerate().skip(1) {
+            // A build fails when it meets the damaged document, so its index does not matter.
+            let mut entries =
+                if index.building { continue } else { index.stack.scan(&all.start, &all.end, Direction::Forward)? };
+            while entries.advance()? {
+                if entries.entry().value == primary_key {
+                    changes.push(place, entries.entry().key, true);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Applies the record, `record_bytes` long, by which `old` becomes `new`. The collection exists.
+    pub fn apply(
+        &mut self,
+        subject: Subject,
+        primary_key: &[u8],
+        (old, new): (Option<Old>, Option<New>),
+        changes: &KeyChanges,
+        record_bytes: u64,
+    ) {
+        let (id, version) = (subject.collection, Arc::make_mut(&mut self.version));
+        let collection = version.collection_mut(id).expect("the change was prepared");
+        let batches =
+            self.batches.entry(id).or_insert_with(|| Vec::from_fn(collection.indexes.len(), |_| Batch::default()));
+        let mut push = |place: usize, key: &[u8], value: &[u8], tombstone: bool| {
+            batches[place].push(Entry { key, value, tombstone });
+            let index = &mut collection.indexes[place];
+            if tombstone {
+                index.facts.removed += 1
+            } else {
+                index.note_added(key)
+            }
+            self.backlog.entries += 1;
+            self.backlog.buffer_bytes += (key.len() + value.len() + Run::ENTRY_OVERHEAD_BYTES) as u64;
+        };
+        old.inspect(|old| push(0, primary_key, &old.address.encode(), true));
+        new.inspect(|new| push(0, primary_key, &new.address.encode(), false));
+        changes.iter().for_each(|(place, key, removed)| push(place, key, primary_key, removed));
+        changes.arrays.iter().for_each(|&(place, fields)| collection.indexes[place].facts.array_fields |= fields);
+
+        let (facts, is_move) = (&mut collection.facts, new.is_some_and(|new| new.purpose == Purpose::Move));
+        facts.written[if is_move { Cause::Cleaner } else { Cause::Log }] += record_bytes;
+        if let Some(old) = old {
+            let len = old.document.map_or(0, |document| document.as_bytes().len() as u64);
+            facts.documents = facts.documents.saturating_sub(1);
+            facts.data_bytes = facts.data_bytes.saturating_sub(len);
+            self.backlog.entries += OLD_DOCUMENT_COST;
+            self.backlog.document_bytes += len;
+            self.effects.push(Effect::Died { collection: id, address: old.address, deleted: new.is_none() });
+        }
+        if let Some(New { address, dictionary, len, .. }) = new {
+            facts.documents += 1;
+            facts.data_bytes += len as u64;
+            facts.user_bytes += if is_move { 0 } else { len as u64 };
+            facts.next_sequence = facts.next_sequence.max(subject.sequence.map_or(0, |last| last.saturating_add(1)));
+            if dictionary != 0 {
+                facts.dictionary = dictionary;
+            }
+            self.backlog.document_bytes += len as u64;
+            self.effects.push(Effect::Born { collection: id, address, dictionary });
+            collection.refresh_first_deadline();
+            let first_deadline = collection.first_deadline;
+            version.first_deadline = version.first_deadline.min(first_deadline);
+        }
+    }
+
+    /// Moves the waiting index entries into the version, so that scans see them.
+    pub fn seal(&mut self) {
+        for (&id, batches) in self.batches.iter_mut().filter(|(_, batches)| !batches.iter().all(Batch::is_empty)) {
+            let collection = Arc::make_mut(&mut self.version).collection_mut(id).expect("a drop discards its batches");
+            for (index, batch) in collection.indexes.iter_mut().zip(batches).filter(|(_, batch)| !batch.is_empty()) {
+                index.stack_mut().push(batch);
+            }
+        }
+    }
+}

@@ -1,0 +1,14 @@
+//! The write path: from a caller's change, through records, to the next version.
+
+mod commit;
+mod define;
+mod draft;
+mod expiry;
+mod index_build;
+mod packer;
+mod writer;
+
+pub(crate) use draft::{Draft, KeyChanges, New, Old};
+pub use index_build::IndexesCreated;
+pub(crate) use packer::Packers;
+pub use writer::Writer;
