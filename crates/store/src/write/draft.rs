@@ -152,7 +152,10 @@ impl Draft {
         for (place, index) in collection.indexes.iter().enumerate().skip(1) {
             let keys_of = |document: Option<&RawDocument>, keys: &mut Keys| match document {
                 Some(document) => index.spec.keys(document, keys),
-                None => Ok(keys.clear()),
+                None => {
+                    keys.clear();
+                    Ok(())
+                }
             };
             keys_of(old.and_then(|old| old.document), &mut self.old_keys)?;
             keys_of(new, &mut self.new_keys)?;
