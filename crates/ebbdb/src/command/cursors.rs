@@ -1,0 +1,209 @@
+//! The cursors that stay open between commands.
+
+use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use ebbdb_query::{Builder, Kind, MAX_DOCUMENT_BYTES, Value, ValueBuf, fail};
+use parking_lot::Mutex;
+
+use super::{Command, Session};
+use crate::Result;
+use crate::operation::Stream;
+
+const FIRST_BATCH_DOCUMENTS: u64 = 101;
+const LONGEST_REAPER_SLEEP: Duration = Duration::from_secs(1);
+
+/// All open cursors of a client. While there are any, a thread closes those that are abandoned, since each holds on to
+/// a snapshot's files.
+pub(crate) struct Cursors {
+    table: Mutex<Table>,
+    pub timeout_millis: AtomicU64,
+}
+
+#[derive(Default)]
+struct Table {
+    open: HashMap<i64, Entry>,
+    has_reaper: bool,
+}
+
+struct Entry {
+    session: u64,
+    namespace: String,
+    /// When it was last used, unless it never times out.
+    used: Option<Instant>,
+    /// Empty while a `getMore` has it.
+    cursor: Option<Cursor>,
+}
+
+struct Cursor {
+    stream: Stream,
+    /// Whether the stream stands on a document that is not yet sent.
+    is_ahead: bool,
+    /// What remains of `maxTimeMS`. Time between commands doesn't count.
+    time_left: Option<Duration>,
+}
+
+/// How a command wants its first batch.
+#[derive(Clone, Copy, Default)]
+pub(super) struct FirstBatch {
+    pub size: Option<u64>,
+    pub is_only: bool,
+    pub never_times_out: bool,
+    pub deadline: Option<Instant>,
+}
+
+impl Default for Cursors {
+    fn default() -> Self {
+        Self { table: Mutex::default(), timeout_millis: AtomicU64::new(600_000) }
+    }
+}
+
+impl Cursors {
+    pub fn count(&self) -> usize {
+        self.table.lock().open.len()
+    }
+
+    /// Closes those of one session, or of all.
+    pub fn close_all(&self, session: Option<u64>) {
+        self.table.lock().open.retain(|_, entry| session.is_some_and(|session| session != entry.session));
+    }
+
+    fn register(self: &Arc<Self>, entry: Entry) -> i64 {
+        let mut table = self.table.lock();
+        // Random, so that an id from before a restart names no new cursor.
+        let mut ids = std::iter::repeat_with(|| (RandomState::new().hash_one(()) >> 1) as i64);
+        let id = ids.find(|id| *id != 0 && !table.open.contains_key(id)).unwrap_or_default();
+        table.open.insert(id, entry);
+        if !table.has_reaper {
+            let cursors = Arc::downgrade(self);
+            table.has_reaper = std::thread::Builder::new().name("ebbdb-cursors".into()).spawn(|| reap(cursors)).is_ok();
+        }
+        id
+    }
+}
+
+fn reap(cursors: Weak<Cursors>) {
+    while let Some(cursors) = cursors.upgrade() {
+        let timeout = Duration::from_millis(cursors.timeout_millis.load(Ordering::Relaxed));
+        let mut table = cursors.table.lock();
+        table.open.retain(|_, entry| entry.cursor.is_none() || entry.used.is_none_or(|used| used.elapsed() < timeout));
+        table.has_reaper = !table.open.is_empty();
+        if !table.has_reaper {
+            return;
+        }
+        drop(table);
+        drop(cursors);
+        std::thread::sleep(timeout.min(LONGEST_REAPER_SLEEP));
+    }
+}
+
+impl Cursor {
+    /// Adds up to `size` documents or 16 MiB to the open array. Returns whether more may follow.
+    fn fill(&mut self, batch: &mut Builder, size: u64, look_ahead: bool) -> Result<bool> {
+        for sent in 0..size {
+            if !std::mem::take(&mut self.is_ahead) && !self.stream.advance()? {
+                return Ok(false);
+            }
+            let document = self.stream.current();
+            if batch.size() + document.as_bytes().len() > MAX_DOCUMENT_BYTES && sent > 0 {
+                self.is_ahead = true;
+                return Ok(true);
+            }
+            batch.push(Value::document(document));
+        }
+        // Finding the end now saves the client a round trip.
+        if look_ahead && size > 0 {
+            self.is_ahead = self.stream.advance()?;
+            return Ok(self.is_ahead);
+        }
+        Ok(true)
+    }
+}
+
+fn time_until(deadline: Option<Instant>) -> Option<Duration> {
+    deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()))
+}
+
+impl Session {
+    /// Replies with the first batch of `stream`, and keeps the rest for `getMore`.
+    pub(super) fn open_cursor(
+        &self,
+        namespace: &str,
+        stream: Stream,
+        first: FirstBatch,
+        reply: &mut Builder,
+    ) -> Result<()> {
+        let mut cursor = Cursor { stream, is_ahead: false, time_left: None };
+        reply.open("cursor", Kind::Document).open("firstBatch", Kind::Array);
+        let mut id = 0;
+        if cursor.fill(reply, first.size.unwrap_or(FIRST_BATCH_DOCUMENTS), !first.is_only)? && !first.is_only {
+            cursor.time_left = time_until(first.deadline);
+            let used = (!first.never_times_out).then(Instant::now);
+            let entry = Entry { session: self.id, namespace: namespace.into(), used, cursor: Some(cursor) };
+            id = self.client.0.cursors.register(entry);
+        }
+        reply.close().put("id", id).put("ns", namespace).close();
+        Ok(())
+    }
+}
+
+pub(super) fn get_more(mut command: Command, reply: &mut Builder) -> Result<()> {
+    let id = cursor_id(command.subject)?;
+    let collection = command.arguments.require("collection", |arguments, name| arguments.string(name))?;
+    let size = command.arguments.unsigned("batchSize")?.filter(|&size| size > 0);
+    command.accept()?;
+    let namespace = [command.database, ".", collection].concat();
+    let table = &command.session.client.0.cursors.table;
+
+    let taken = match table.lock().open.get_mut(&id).filter(|entry| entry.session == command.session.id) {
+        None => fail!(CursorNotFound, "cursor id {id} not found"),
+        Some(entry) if entry.namespace != namespace => fail!(Unauthorized, "cursor id {id} is not on {namespace}"),
+        Some(entry) => entry.cursor.take(),
+    };
+    let Some(mut cursor) = taken else { fail!(ConflictingOperationInProgress, "cursor id {id} is in use") };
+    // Unless it is put back, the cursor is closed: at its end, after an error, and after a panic.
+    let close = std::mem::DropGuard::new((), |()| _ = table.lock().open.remove(&id));
+    let deadline = cursor.time_left.and_then(|left| Instant::now().checked_add(left));
+    cursor.stream.set_deadline(deadline);
+    reply.open("cursor", Kind::Document).open("nextBatch", Kind::Array);
+    let has_more = cursor.fill(reply, size.unwrap_or(u64::MAX), true)?;
+    reply.close().put("id", if has_more { id } else { 0 }).put("ns", &*namespace).close();
+    if has_more && let Some(entry) = table.lock().open.get_mut(&id) {
+        std::mem::DropGuard::dismiss(close);
+        entry.used = entry.used.map(|_| Instant::now());
+        entry.cursor = Some(Cursor { time_left: time_until(deadline), ..cursor });
+    }
+    Ok(())
+}
+
+pub(super) fn kill_cursors(mut command: Command, reply: &mut Builder) -> Result<()> {
+    let ids = command.arguments.require("cursors", |arguments, name| arguments.array(name))?;
+    let ids: Vec<_> = ids.elements().map(cursor_id).collect::<Result<_>>()?;
+    command.accept()?;
+    let open = &mut command.session.client.0.cursors.table.lock().open;
+    let (killed, not_found): (Vec<_>, Vec<_>) = ids.into_iter().partition(|id| {
+        open.get(id).is_some_and(|entry| entry.session == command.session.id) && open.remove(id).is_some()
+    });
+    let lists = [
+        ("cursorsKilled", killed),
+        ("cursorsNotFound", not_found),
+        ("cursorsAlive", vec![]),
+        ("cursorsUnknown", vec![]),
+    ];
+    for (name, ids) in lists {
+        reply.open(name, Kind::Array);
+        ids.into_iter().for_each(|id| _ = reply.push(ValueBuf::from(id).as_value()));
+        reply.close();
+    }
+    Ok(())
+}
+
+fn cursor_id(value: Value) -> Result<i64> {
+    match value.as_i64() {
+        Some(id) => Ok(id),
+        None => fail!(TypeMismatch, "a cursor id must be a long, not {}", value.kind()),
+    }
+}

@@ -1,0 +1,100 @@
+//! An embedded, durable document store with MongoDB's partial, sparse, unique and TTL indexes.
+//!
+//! The API is synchronous, and its names are those of the `mongodb` crate. A method of [`Collection`] describes an
+//! operation, further calls set its options, and `run` carries it out.
+//!
+//! ```
+//! use std::time::Duration;
+//! use ebbdb::bson::{DateTime, doc};
+//! use ebbdb::{IndexModel, IndexOptions};
+//!
+//! #[derive(serde::Serialize, serde::Deserialize)]
+//! struct Login {
+//!     user: String,
+//!     seen: DateTime,
+//! }
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let client = ebbdb::open(&folder)?;
+//! let logins = client.database("app").collection::<Login>("logins");
+//!
+//! let an_hour = IndexOptions::builder().expire_after(Duration::from_hours(1)).build();
+//! logins.create_index(IndexModel::builder().keys(doc! { "seen": 1 }).options(an_hour).build()).run()?;
+//!
+//! logins.insert_one(Login { user: "ines".into(), seen: DateTime::now() }).run()?;
+//! logins.insert_one(Login { user: "omar".into(), seen: DateTime::from_millis(0) }).run()?;
+//!
+//! assert!(logins.find_one(doc! { "user": "ines" }).run()?.is_some());
+//! assert!(logins.find_one(doc! { "user": "omar" }).run()?.is_none());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! # Guarantees
+//!
+//! - A write that returned is on disk, unless [`Durability::Deferred`] was chosen.
+//! - Each document changes atomically. [`Client::transaction`] makes any number of changes atomic.
+//! - A read sees one snapshot from start to end, and never waits for a writer.
+//! - A document is gone at its deadline, for every read and every write.
+//! - Input is checked before it is used. What isn't implemented is refused by name.
+//!
+//! # In async code
+//!
+//! Handles are `Clone + Send + Sync`, and no runtime is needed. A write waits for the disk, so give it to a thread
+//! that may block (`spawn_blocking` in Tokio). Concurrent writes share one sync.
+
+// Each operation is implemented once, in `operation`, on raw BSON. The builders of `action` and the parsers of
+// `command` are two ways to describe one: both validate their input, fill in the same request and make the same call.
+
+pub mod action;
+mod aggregate;
+mod client;
+mod collection;
+mod command;
+mod cursor;
+mod database;
+mod encoding;
+mod error;
+mod index;
+mod namespace;
+mod open;
+mod operation;
+mod plan;
+mod results;
+mod shallow;
+mod spill;
+mod transaction;
+
+pub use action::bulk::WriteModel;
+#[doc(hidden)]
+pub use aggregate::collections_read_by;
+pub use bson;
+pub use client::Client;
+pub use collection::Collection;
+pub use command::Session;
+pub use cursor::Cursor;
+pub use database::Database;
+pub use ebbdb_store::Durability;
+pub use ebbdb_ttl::{Clock, SystemClock, TestClock};
+pub use encoding::{IntoDocument, IntoUpdate};
+pub use error::{BulkWriteFailure, DuplicateKey, Error, ErrorKind, Result};
+pub use index::{Hint, IndexModel, IndexModelBuilder, IndexOptions, IndexOptionsBuilder};
+pub use open::{OpenOptions, open};
+pub use operation::ReturnDocument;
+pub use results::{
+    BulkWriteResult, CreateIndexResult, CreateIndexesResult, DeleteResult, InsertManyResult, InsertOneResult,
+    UpdateResult,
+};
+pub use transaction::Transaction;
+
+/// What the examples in the documentation start from.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! example {
+    ($client:ident, $orders:ident) => {
+        use $crate::bson::{Document, doc};
+        let $client = $crate::OpenOptions::new().open_in_memory()?;
+        let $orders = $client.database("shop").collection::<Document>("orders");
+        let order = |id, status, total| doc! { "_id": id, "status": status, "total": total };
+        $orders.insert_many([order(1, "pending", 30), order(2, "paid", 10), order(3, "pending", 20)]).run()?;
+    };
+}

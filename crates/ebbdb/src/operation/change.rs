@@ -1,0 +1,285 @@
+//! Writes that find their documents by a query: updates, upserts and deletes.
+
+use bson::{Bson, RawDocument};
+use ebbdb_query::{Filter, Projection, Scope, Update, fail, key};
+use ebbdb_store::CollectionId;
+
+use super::read::get_by_id;
+use super::storable::storable;
+use super::write::{Batch, Buffers, WriteOptions, id_of};
+use super::{Query, ReturnDocument, Target, as_document};
+use crate::encoding::Encoded;
+use crate::plan::{self, Rows};
+use crate::{ErrorKind, Result};
+
+/// An update or a delete.
+#[derive(Clone, Debug)]
+pub(crate) struct Modification<'a> {
+    pub query: Query<'a>,
+    pub change: Change<'a>,
+    pub array_filters: Option<Encoded<'a>>,
+    pub upsert: bool,
+    /// Whether it is for all matches, or only the first.
+    pub multi: bool,
+    pub returning: Option<ReturnDocument>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Change<'a> {
+    /// Operators, a replacement or a pipeline.
+    Update(Encoded<'a>),
+    Delete,
+}
+
+impl<'a> Modification<'a> {
+    /// Changes the first match, and does nothing more.
+    #[inline]
+    pub fn new(query: Query<'a>, change: Change<'a>) -> Self {
+        Self { query, change, array_filters: None, upsert: false, multi: false, returning: None }
+    }
+
+    /// `None` is a delete.
+    fn parse_update(&self, scope: &Scope) -> Result<Option<Update<'_>>> {
+        let Change::Update(spec) = &self.change else { return Ok(None) };
+        let update = Update::parse(spec.value(), self.array_filters.as_ref().map(Encoded::value), scope)?;
+        if self.multi && self.query.sort.is_some() {
+            fail!(FailedToParse, "a sort chooses one document, so an update of many can't have one");
+        }
+        if self.multi && update.is_replacement() {
+            fail!(FailedToParse, "a replacement is for one document; to change many, use operators such as $set");
+        }
+        Ok(Some(update))
+    }
+}
+
+impl<'a> AsMut<Query<'a>> for Modification<'a> {
+    fn as_mut(&mut self) -> &mut Query<'a> {
+        &mut self.query
+    }
+}
+
+/// What one write did.
+#[derive(Default)]
+pub(super) struct Outcome {
+    pub matched: u64,
+    pub modified: u64,
+    pub deleted: u64,
+    pub upserted_id: Option<Bson>,
+    pub returned: Option<Vec<u8>>,
+}
+
+impl Outcome {
+    fn count(&mut self, step: Step) {
+        self.matched += u64::from(matches!(step, Step::Keep | Step::Replace(_)));
+        self.modified += u64::from(matches!(step, Step::Replace(_)));
+        self.deleted += u64::from(matches!(step, Step::Delete));
+    }
+}
+
+/// What is to be done about one document.
+#[derive(Clone, Copy)]
+enum Step<'a> {
+    Keep,
+    Replace(&'a RawDocument),
+    Delete,
+    Insert(&'a RawDocument),
+}
+
+/// A parsed modification, without its query.
+struct Edit<'w> {
+    update: Option<Update<'w>>,
+    now: i64,
+    options: WriteOptions,
+}
+
+impl Edit<'_> {
+    fn on_match<'b>(
+        &self,
+        found: &RawDocument,
+        filter: &Filter,
+        (updated, stored): (&'b mut Vec<u8>, &'b mut Vec<u8>),
+    ) -> Result<Step<'b>> {
+        let Some(update) = &self.update else { return Ok(Step::Delete) };
+        if !update.apply(found, filter, updated)? {
+            return Ok(Step::Keep);
+        }
+        Ok(Step::Replace(match as_document(updated) {
+            replacement if update.is_replacement() => storable(replacement, self.now, self.options.timestamps, stored)?,
+            updated => updated,
+        }))
+    }
+
+    fn upsert<'b>(&self, filter: &Filter, (updated, stored): (&'b mut Vec<u8>, &'b mut Vec<u8>)) -> Result<Step<'b>> {
+        self.update.as_ref().expect("only updates upsert").upsert(filter, updated)?;
+        Ok(Step::Insert(storable(as_document(updated), self.now, self.options.timestamps, stored)?))
+    }
+}
+
+impl Batch<'_, '_> {
+    /// Applies a modification. If the batch is full before the end, `unfinished` takes the place of the outcome.
+    pub(super) fn modify<'w>(
+        &mut self,
+        modification: &'w Modification<'w>,
+        buffers: &mut Buffers,
+        unfinished: &mut Option<Box<Unfinished<'w>>>,
+    ) -> Result<Outcome> {
+        let (query, now) = (&modification.query, self.writer.now());
+        let scope = query.scope(now)?;
+        let mut parsed = query.parse(&scope, self.store)?;
+        let edit = Edit { update: modification.parse_update(&scope)?, now, options: self.options };
+        let projection = query.parse_projection(&parsed.filter, &scope)?;
+        let (snapshot, namespace) = (self.writer.snapshot()?, self.namespace.as_str());
+        let Buffers { key, found, updated, stored } = buffers;
+        let scratch = (updated, stored);
+        let decide = |found: Option<&RawDocument>, filter: &Filter| -> Result<_> {
+            let step = match found {
+                Some(found) => edit.on_match(found, filter, scratch)?,
+                None if modification.upsert => edit.upsert(filter, scratch)?,
+                None => return Ok(None),
+            };
+            Ok(Some((step, returned(modification.returning, projection.as_ref(), found, step)?)))
+        };
+
+        key.clear();
+        // In a capped collection, the key of `_id` is not the primary key.
+        let is_capped = || snapshot.collection(namespace).is_some_and(|collection| collection.capped().is_some());
+        let decision = if let Some(id) = query.only_id().filter(|_| !is_capped()) {
+            key::push(key, id);
+            decide(get_by_id(&snapshot, namespace, key, found)?.then(|| as_document(found)), &parsed.filter)?
+        } else {
+            parsed.limit = (!modification.multi).then_some(1);
+            let mut rows = plan::find(&snapshot, namespace, parsed)?;
+            if !rows.advance()? {
+                decide(None, rows.filter())?
+            } else if modification.multi {
+                let collection = self.collection().expect("it holds a match");
+                let all = Unfinished { rows, edit, collection, outcome: Outcome::default() };
+                return all.start(self, buffers, unfinished);
+            } else {
+                key.extend_from_slice(rows.primary_key());
+                decide(Some(rows.document()), rows.filter())?
+            }
+        };
+        // While a snapshot lives, the writer must copy whatever it changes.
+        drop(snapshot);
+
+        let Some((step, returned)) = decision else { return Ok(Outcome::default()) };
+        let mut outcome = Outcome { returned, ..Outcome::default() };
+        self.take(step, key, &mut outcome)?;
+        Ok(outcome)
+    }
+
+    fn take(&mut self, step: Step, primary_key: &[u8], outcome: &mut Outcome) -> Result<()> {
+        let collection = self.collection();
+        let collection = || collection.expect("it holds a match");
+        match step {
+            Step::Keep => {}
+            Step::Replace(document) => self.writer.replace(collection(), primary_key, document)?,
+            Step::Delete => self.writer.delete(collection(), primary_key)?,
+            Step::Insert(document) => {
+                self.insert(document)?;
+                outcome.upserted_id = Some(id_of(document)?);
+            }
+        }
+        outcome.count(step);
+        Ok(())
+    }
+}
+
+/// The document to return. It is made before the write, so that a projection which fails changes nothing.
+fn returned(
+    which: Option<ReturnDocument>,
+    projection: Option<&Projection>,
+    found: Option<&RawDocument>,
+    step: Step,
+) -> Result<Option<Vec<u8>>> {
+    let document = match (which, step) {
+        (None, _) => None,
+        (Some(ReturnDocument::After), Step::Replace(document) | Step::Insert(document)) => Some(document),
+        (Some(_), _) => found,
+    };
+    let Some(document) = document else { return Ok(None) };
+    let mut bytes = Vec::with_capacity(document.as_bytes().len());
+    match projection {
+        Some(projection) => projection.apply(document, &mut bytes)?,
+        None => bytes.extend_from_slice(document.as_bytes()),
+    }
+    Ok(Some(bytes))
+}
+
+/// A modification of all matches that is under way.
+pub(super) struct Unfinished<'w> {
+    rows: Rows,
+    edit: Edit<'w>,
+    collection: CollectionId,
+    outcome: Outcome,
+}
+
+impl<'w> Unfinished<'w> {
+    /// Changes the matches that fit in the batch in which they were found. `rows` stands on the first.
+    fn start(mut self, batch: &mut Batch, buffers: &mut Buffers, rest: &mut Option<Box<Self>>) -> Result<Outcome> {
+        loop {
+            let rows = &mut self.rows;
+            let step =
+                self.edit.on_match(rows.document(), rows.filter(), (&mut buffers.updated, &mut buffers.stored))?;
+            batch.take(step, rows.primary_key(), &mut self.outcome)?;
+            batch.room -= 1;
+            if batch.is_full() {
+                *rest = Some(Box::new(self));
+                return Ok(Outcome::default());
+            }
+            if !rows.advance()? {
+                return Ok(self.outcome);
+            }
+        }
+    }
+
+    /// Changes the other matches, in commits of their own.
+    pub fn finish(mut self, target: &mut Target, options: WriteOptions) -> Result<Outcome> {
+        let (mut keys, mut key_bytes, mut more) = (Vec::<Vec<u8>>::new(), 0, true);
+        loop {
+            while more && keys.len() < Batch::MAX_DOCUMENTS && key_bytes < Batch::MAX_BYTES {
+                more = self.rows.advance()?;
+                if more {
+                    key_bytes += self.rows.primary_key().len();
+                    keys.push(self.rows.primary_key().to_vec());
+                }
+            }
+            if keys.is_empty() {
+                return Ok(self.outcome);
+            }
+            let (taken, outcome) = target.commit(options, |mut batch| {
+                let mut outcome = Outcome::default();
+                match self.resume(&mut batch, &keys, &mut outcome) {
+                    Err(error) if error.kind() == ErrorKind::Retry => Err(error),
+                    // What changed before a failure is committed.
+                    taken => Ok((taken, outcome)),
+                }
+            })?;
+            key_bytes -= keys.drain(..taken?).map(|key| key.len()).sum::<usize>();
+            self.outcome.matched += outcome.matched;
+            self.outcome.modified += outcome.modified;
+            self.outcome.deleted += outcome.deleted;
+        }
+    }
+
+    /// Changes those documents that still match, until the batch is full. Returns how many keys it has dealt with.
+    fn resume(&self, batch: &mut Batch, keys: &[Vec<u8>], outcome: &mut Outcome) -> Result<usize> {
+        let (snapshot, namespace, filter) = (batch.writer.snapshot()?, batch.namespace.as_str(), self.rows.filter());
+        let Some(collection) = snapshot.collection(namespace).filter(|found| found.id() == self.collection) else {
+            fail!(QueryPlanKilled, "{namespace} was dropped or renamed during the write");
+        };
+        let Buffers { mut found, mut updated, mut stored, .. } = Buffers::default();
+        for (done, key) in (1..).zip(keys) {
+            if snapshot.fetch(collection, key, &mut found)? && filter.matches(as_document(&found))? {
+                let step = self.edit.on_match(as_document(&found), filter, (&mut updated, &mut stored))?;
+                batch.take(step, key, outcome)?;
+            }
+            batch.room -= 1;
+            if batch.is_full() {
+                return Ok(done);
+            }
+        }
+        Ok(keys.len())
+    }
+}

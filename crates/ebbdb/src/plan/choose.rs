@@ -1,0 +1,231 @@
+//! Lists the plans that could serve a query, and takes the cheapest.
+//!
+//! An index is a candidate if the query bounds its first field, if it gives the sort, or if it is partial or sparse and
+//! so holds fewer documents. Any candidate beats a collection scan. Between candidates, the trees' own counts of the
+//! entries within the bounds decide, so there are no statistics to go stale.
+
+use ebbdb_query::{Bounds, Condition, IndexOrder, KeySet, all_imply};
+use ebbdb_store::{Collection, Index, Snapshot};
+
+use super::Query;
+use super::query::Forced;
+use crate::Result;
+
+// Costs, where fetching one document through a secondary index is 1.
+const PRIMARY_FETCH_COST: f64 = 0.3;
+const SIEVED_ENTRY_COST: f64 = 0.4;
+const SORT_COST: f64 = 0.3;
+const TEST_COST: f64 = 0.05;
+
+/// How many of a leg's ranges are counted for an estimate.
+const SAMPLED_RANGES: usize = 16;
+
+/// Up to this many entries, scanning a whole partial index is cheap whatever share of the collection it holds.
+const SMALL_INDEX: u64 = 10_000;
+
+/// From this many documents, threads repay their start.
+const LARGE_COLLECTION: u64 = 20_000;
+
+/// Legs whose documents, each taken once, are the matches. With no legs, nothing matches.
+#[derive(Clone)]
+pub(super) struct Plan<'a> {
+    pub legs: Vec<Leg<'a>>,
+    /// Whether every leg gives the order that the query asks for, if it asks for one.
+    pub ordered: bool,
+    /// Whether it asks for one.
+    pub sorted: bool,
+}
+
+/// One scan, and what its documents must still be tested for.
+#[derive(Clone)]
+pub(super) struct Leg<'a> {
+    /// `None` for a collection scan.
+    pub keys: Option<IndexKeys<'a>>,
+    pub reverse: bool,
+    pub residual: Vec<&'a Condition>,
+}
+
+#[derive(Clone)]
+pub(super) struct IndexKeys<'a> {
+    pub index: &'a Index,
+    pub bounds: Bounds,
+    /// More than one only where each is in the order of the sort, to be merged.
+    pub sets: Vec<KeySet>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn choose(snapshot: &Snapshot, collection: &'a Collection, query: &'a Query) -> Result<Self> {
+        let planner = Planner { snapshot, collection, query };
+        let conjuncts: Vec<_> = query.filter.conjuncts().iter().collect();
+        Ok(match query.forced(collection)? {
+            Some(Forced::Natural { reverse }) => planner.scan(conjuncts, reverse),
+            Some(Forced::Index(index)) => {
+                let bounds = Bounds::new(index.spec(), index.array_fields(), &conjuncts);
+                planner.through(index, bounds.order(&query.sort), bounds, &conjuncts)
+            }
+            None => planner.best(&conjuncts, conjuncts.len())?.unwrap_or_else(|| planner.scan(conjuncts, false)),
+        })
+    }
+
+    /// Counts one use of each index, for `$indexStats`.
+    pub fn record_use(self) -> Self {
+        self.legs.iter().filter_map(|leg| leg.keys.as_ref()).for_each(|keys| keys.index.record_use());
+        self
+    }
+
+    /// The number of matches, if the store's counts give it.
+    pub fn count_without_scanning(&self, snapshot: &Snapshot, collection: &Collection) -> Result<Option<u64>> {
+        let [Leg { keys, residual, .. }] = &self.legs[..] else { return Ok(None) };
+        let Some(IndexKeys { index, bounds, sets }) = keys else {
+            return Ok(residual.is_empty().then(|| snapshot.count(collection)).transpose()?);
+        };
+        let entries_are_matches = residual.is_empty()
+            && !bounds.may_repeat()
+            && sets.iter().all(|set| set.sieve.is_empty())
+            && !snapshot.has_expired(collection);
+        // For the primary index, the store's count is only an upper bound.
+        if !entries_are_matches || index.spec().is_id() {
+            return Ok(None);
+        }
+        let ranges = sets.iter().flat_map(|set| &set.ranges);
+        Ok(Some(ranges.map(|range| snapshot.entries_in(collection, index, range)).sum::<Result<u64, _>>()?))
+    }
+
+    /// Whether this is a plain scan of a large collection.
+    pub fn suits_threads(&self, collection: &Collection) -> bool {
+        matches!(self.legs[..], [Leg { keys: None, reverse: false, .. }])
+            && self.ordered
+            && size(collection) >= LARGE_COLLECTION
+    }
+}
+
+/// About how many documents there are.
+fn size(collection: &Collection) -> u64 {
+    collection.indexes().next().map_or(0, Index::entries)
+}
+
+struct Planner<'s, 'a> {
+    snapshot: &'s Snapshot,
+    collection: &'a Collection,
+    query: &'a Query,
+}
+
+impl<'a> Planner<'_, 'a> {
+    fn plan(&self, legs: Vec<Leg<'a>>, ordered: bool) -> Plan<'a> {
+        let sorted = !self.query.sort.fields().is_empty();
+        Plan { legs, ordered: ordered || !sorted, sorted }
+    }
+
+    fn scan(&self, residual: Vec<&'a Condition>, reverse: bool) -> Plan<'a> {
+        self.plan(vec![Leg { keys: None, reverse, residual }], false)
+    }
+
+    fn through(&self, index: &'a Index, order: Option<IndexOrder>, bounds: Bounds, all: &[&'a Condition]) -> Plan<'a> {
+        let membership = index.spec().membership();
+        let is_open = |(i, conjunct): &(usize, &&Condition)| !bounds.guarantees(*i) && !membership.implies(conjunct);
+        let residual = all.iter().enumerate().filter(is_open).map(|(_, &conjunct)| conjunct).collect();
+        let IndexOrder { reverse, leading } = order.unwrap_or_default();
+        let keys = IndexKeys { index, sets: bounds.key_sets(leading), bounds };
+        self.plan(vec![Leg { keys: Some(keys), reverse, residual }], order.is_some())
+    }
+
+    /// The cheapest plan that uses indexes. Only an `$or` among the first `splittable` conjuncts may become several
+    /// legs, which keeps several `$or`s from multiplying.
+    fn best(&self, conjuncts: &[&'a Condition], splittable: usize) -> Result<Option<Plan<'a>>> {
+        if conjuncts.iter().any(|conjunct| matches!(conjunct, Condition::Or(none) if none.is_empty())) {
+            return Ok(Some(self.plan(Vec::new(), true)));
+        }
+        let mut candidates = Vec::new();
+        for index in self.collection.indexes().filter(|index| !index.spec().hidden()) {
+            let Some(candidate) = self.candidate(index, conjuncts) else { continue };
+            if index.spec().unique() && candidate.legs[0].keys.as_ref().is_some_and(|keys| keys.bounds.is_one_key()) {
+                return Ok(Some(candidate));
+            }
+            candidates.push(candidate);
+        }
+        for (position, &conjunct) in conjuncts[..splittable].iter().enumerate() {
+            let leaves_open =
+                |plan: &Plan| plan.legs.iter().any(|leg| leg.residual.iter().any(|open| std::ptr::eq(*open, conjunct)));
+            if let Condition::Or(branches) = conjunct
+                && candidates.iter().all(leaves_open)
+            {
+                let others = [&conjuncts[..position], &conjuncts[position + 1..]].concat();
+                candidates.extend(self.union(branches, &others)?);
+            }
+        }
+        self.cheapest(candidates)
+    }
+
+    fn candidate(&self, index: &'a Index, conjuncts: &[&'a Condition]) -> Option<Plan<'a>> {
+        let (spec, sort) = (index.spec(), self.query.sort.fields());
+        let first = &spec.fields()[0].path;
+        let is_small =
+            !spec.membership().conjuncts().is_empty() && index.entries() <= SMALL_INDEX.max(size(self.collection) / 3);
+        let is_relevant = is_small
+            || sort.first().is_some_and(|field| field.path == *first)
+            || conjuncts.iter().any(|conjunct| conjunct.mentions(&|path| path.contains(first)));
+        if !is_relevant || !all_imply(conjuncts, spec.membership()) {
+            return None;
+        }
+        let bounds = Bounds::new(spec, index.array_fields(), conjuncts);
+        let order = bounds.order(&self.query.sort);
+        let helps = bounds.limits_first_field() || order.is_some() && !sort.is_empty() || is_small;
+        helps.then(|| self.through(index, order, bounds, conjuncts))
+    }
+
+    /// Legs for each branch, if each can use an index.
+    fn union(&self, branches: &'a [Condition], others: &[&'a Condition]) -> Result<Option<Plan<'a>>> {
+        let mut union = self.plan(Vec::new(), true);
+        for branch in branches {
+            let conjuncts: Vec<_> = branch.conjuncts().iter().chain(others.iter().copied()).collect();
+            let Some(plan) = self.best(&conjuncts, branch.conjuncts().len())? else { return Ok(None) };
+            union.legs.extend(plan.legs);
+            union.ordered &= plan.ordered;
+        }
+        Ok(Some(union))
+    }
+
+    fn cheapest(&self, mut candidates: Vec<Plan<'a>>) -> Result<Option<Plan<'a>>> {
+        if candidates.len() < 2 {
+            return Ok(candidates.pop());
+        }
+        let estimates = candidates.iter().map(|plan| self.estimate(plan)).collect::<Result<Vec<_>>>()?;
+        // No more documents match than the narrowest plan visits.
+        let matches = estimates.iter().map(|estimate| estimate.entries).fold(f64::INFINITY, f64::min);
+        let cost = |plan: &Plan, estimate: &Estimate| match self.query.wanted() {
+            _ if !plan.ordered => estimate.cost + matches * SORT_COST,
+            Some(wanted) => estimate.cost * (wanted as f64 / matches).min(1.0),
+            None => estimate.cost,
+        };
+        let costed = candidates.into_iter().zip(&estimates).map(|(plan, estimate)| (cost(&plan, estimate), plan));
+        Ok(costed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan))
+    }
+
+    fn estimate(&self, plan: &Plan) -> Result<Estimate> {
+        let mut estimate = Estimate { entries: 1.0, cost: 0.0 };
+        for Leg { keys, residual, .. } in &plan.legs {
+            let Some(IndexKeys { index, sets, .. }) = keys else { continue };
+            let ranges = sets.iter().flat_map(|set| &set.ranges);
+            let count = ranges.clone().count();
+            let stride = count.div_ceil(SAMPLED_RANGES).max(1);
+            let sample = ranges.step_by(stride).map(|range| self.snapshot.entries_in(self.collection, index, range));
+            let entries = sample.sum::<Result<u64, _>>()? as f64 * stride as f64;
+            let per_entry = match sets.iter().any(|set| !set.sieve.is_empty()) {
+                _ if index.spec().is_id() => PRIMARY_FETCH_COST,
+                true => SIEVED_ENTRY_COST,
+                false => 1.0,
+            };
+            estimate.entries += entries;
+            // Each range costs a seek, even if it is empty.
+            estimate.cost += count as f64 + (entries + 1.0) * (per_entry + TEST_COST * residual.len() as f64);
+        }
+        Ok(estimate)
+    }
+}
+
+struct Estimate {
+    /// The index entries within the bounds, plus one so that it can divide.
+    entries: f64,
+    /// Of visiting them all.
+    cost: f64,
+}

@@ -1,0 +1,101 @@
+//! The planner: chooses how to find a query's documents, finds them, and explains the choice.
+//!
+//! A plan is a few *legs*, usually one. A leg scans the collection, or the keys of one index within bounds, and tests
+//! each document against whatever the bounds and the index's own filter leave open. Several legs come from an `$or`.
+//! Above the legs come a sort, unless the indexes give the order, then the skip and the limit.
+//!
+//! # Invariants
+//!
+//! - Without a hint, every plan returns the documents that a collection scan returns, each once.
+//! - A partial or sparse index is used only where the query is proved to imply its filter.
+//! - An entry is counted or skipped without its document only while the collection holds nothing expired.
+
+mod choose;
+mod explain;
+mod lookup;
+mod parallel;
+mod query;
+mod rows;
+mod walk;
+
+use bson::RawDocument;
+use ebbdb_store::Snapshot;
+
+pub(crate) use explain::{Verbosity, explain};
+pub(crate) use query::{Hint, Query};
+pub(crate) use rows::Rows;
+
+use crate::Result;
+use choose::Plan;
+use lookup::Lookup;
+pub(crate) use walk::Timer;
+
+/// The documents that `query` asks for. A collection that doesn't exist is empty.
+pub(crate) fn find(snapshot: &Snapshot, namespace: &str, query: Query) -> Result<Rows> {
+    let Some(collection) = snapshot.collection(namespace) else { return Ok(Rows::at_most_one(query, None)) };
+    if let Some(lookup) = Lookup::new(collection, &query) {
+        let row = lookup.row(snapshot, &query)?;
+        return Ok(Rows::at_most_one(query, row));
+    }
+    let walks = Plan::choose(snapshot, collection, &query)?.record_use().start(snapshot, collection)?;
+    Ok(Rows::new(query, walks))
+}
+
+/// Puts the first document that `query` asks for in `into`, and says whether there is one.
+pub(crate) fn find_one(snapshot: &Snapshot, namespace: &str, query: Query, into: &mut Vec<u8>) -> Result<bool> {
+    if let Some(lookup) = snapshot.collection(namespace).and_then(|collection| Lookup::new(collection, &query)) {
+        return lookup.document(snapshot, &query, into);
+    }
+    let mut rows = find(snapshot, namespace, Query { limit: Some(1), ..query })?;
+    let found = rows.advance()?;
+    if found {
+        into.clear();
+        into.extend_from_slice(rows.document().as_bytes());
+    }
+    Ok(found)
+}
+
+/// How many documents [`find`] would give.
+pub(crate) fn count(snapshot: &Snapshot, namespace: &str, query: Query) -> Result<u64> {
+    let Some(collection) = snapshot.collection(namespace) else { return Ok(0) };
+    let query = Query { sort: Default::default(), ..query };
+    if let Some(lookup) = Lookup::new(collection, &query) {
+        return lookup.document(snapshot, &query, &mut Vec::new()).map(u64::from);
+    }
+    let plan = Plan::choose(snapshot, collection, &query)?.record_use();
+    let matches = if let Some(entries) = plan.count_without_scanning(snapshot, collection)? {
+        entries
+    } else if query.limit.is_none() && plan.suits_threads(collection) {
+        let count = |count: &mut u64, _: &RawDocument| {
+            *count += 1;
+            Ok(())
+        };
+        parallel::fold(snapshot, collection, &query, || 0, count)?.into_iter().sum()
+    } else {
+        let (mut walks, mut timer) = (plan.start(snapshot, collection)?, Timer::new(query.deadline));
+        walks.pass_over(query.wanted().unwrap_or(u64::MAX), &query.sort, &mut timer)?
+    };
+    Ok(matches.saturating_sub(query.skip).min(query.limit.unwrap_or(u64::MAX)))
+}
+
+/// Folds the documents of [`find`] into one or more states, each over the next stretch of them. A scan of a large
+/// collection uses every core.
+pub(crate) fn fold<S: Send>(
+    snapshot: &Snapshot,
+    namespace: &str,
+    query: Query,
+    init: impl Fn() -> S + Sync,
+    step: impl Fn(&mut S, &RawDocument) -> Result<()> + Sync,
+) -> Result<Vec<S>> {
+    let Some(collection) = snapshot.collection(namespace) else { return Ok(vec![init()]) };
+    let plan = Plan::choose(snapshot, collection, &query)?.record_use();
+    if query.skip == 0 && query.limit.is_none() && plan.suits_threads(collection) {
+        return parallel::fold(snapshot, collection, &query, init, step);
+    }
+    let walks = plan.start(snapshot, collection)?;
+    let (mut rows, mut state) = (Rows::new(query, walks), init());
+    while rows.advance()? {
+        step(&mut state, rows.document())?;
+    }
+    Ok(vec![state])
+}
