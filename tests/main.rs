@@ -1,0 +1,10 @@
+//! Tests of ebbdb as a whole, through its public interface. They share one binary, which links once.
+
+mod commands;
+mod conformance;
+mod field_reports;
+mod kill;
+mod library;
+mod limits;
+mod support;
+mod transactions;
