@@ -6,5 +6,6 @@ mod field_reports;
 mod kill;
 mod library;
 mod limits;
+mod queries;
 mod support;
 mod transactions;

@@ -83,8 +83,7 @@ impl<'a> Plan<'a> {
             && !bounds.may_repeat()
             && sets.iter().all(|set| set.sieve.is_empty())
             && !snapshot.has_expired(collection);
-        // For the primary index, the store's count is only an upper bound.
-        if !entries_are_matches || index.spec().is_id() {
+        if !entries_are_matches {
             return Ok(None);
         }
         let ranges = sets.iter().flat_map(|set| &set.ranges);

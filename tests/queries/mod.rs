@@ -1,0 +1,8 @@
+//! Property tests of the order, the prover and the planner, over random documents and filters. A seed fixes each run.
+
+mod generator;
+mod implication;
+mod order;
+mod patterns;
+mod planner;
+mod plans;
