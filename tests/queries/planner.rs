@@ -127,3 +127,15 @@ fn a_scan_on_several_threads_meets_each_document_once_and_keeps_its_deadline() {
     let late = collection.count_documents(doc! { "n": 1 }).max_time(Duration::from_nanos(1)).run();
     assert_eq!(late.unwrap_err().code(), 50);
 }
+
+#[test]
+fn a_small_index_leaves_a_capped_collection_in_order() {
+    let database = OpenOptions::new().open_in_memory().unwrap().database("test");
+    database.create_collection("c").capped(true).size(4096).run().unwrap();
+    let index = doc! { "key": { "n": 1 }, "name": "i", "partialFilterExpression": { "level": "error" } };
+    database.run_command(doc! { "createIndexes": "c", "indexes": [index] }).unwrap();
+    let log = database.collection::<Document>("c");
+    log.insert_many([2, 3, 1].map(|n| doc! { "n": n, "level": "error" })).run().unwrap();
+    let found = log.find(doc! { "level": "error" }).run().unwrap();
+    assert_eq!(found.map(|entry| entry.unwrap().get_i32("n").unwrap()).collect::<Vec<_>>(), [2, 3, 1]);
+}

@@ -158,8 +158,10 @@ impl<'a> Planner<'_, 'a> {
     fn candidate(&self, index: &'a Index, conjuncts: &[&'a Condition]) -> Option<Plan<'a>> {
         let (spec, sort) = (index.spec(), self.query.sort.fields());
         let first = &spec.fields()[0].path;
-        let is_small =
-            !spec.membership().conjuncts().is_empty() && index.entries() <= SMALL_INDEX.max(size(self.collection) / 3);
+        // People rely on a capped collection's natural order, so there only a condition on the key gives it up.
+        let is_small = !spec.membership().conjuncts().is_empty()
+            && self.collection.capped().is_none()
+            && index.entries() <= SMALL_INDEX.max(size(self.collection) / 3);
         let is_relevant = is_small
             || sort.first().is_some_and(|field| field.path == *first)
             || conjuncts.iter().any(|conjunct| conjunct.mentions(&|path| path.contains(first)));
