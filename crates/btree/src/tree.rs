@@ -99,6 +99,27 @@ impl Tree {
         self.root.bytes
     }
 
+    /// Checks every page that can be reached, and passes `visit` each one's pointer or what is wrong with it.
+    pub fn visit_pages(&self, mut visit: impl FnMut(Result<PagePointer>)) {
+        let mut waiting = vec![(self.root.page, self.root.height)];
+        waiting.extend((self.root.filter.len > 0).then_some((self.root.filter, 0)));
+        // Nodes that share their children could otherwise make the walk endless.
+        let mut unvisited_bytes = self.file.reference().size;
+        while let Some((pointer, height)) = waiting.pop() {
+            let page = self.file.page(pointer).and_then(|page| {
+                let rest = unvisited_bytes.checked_sub(page.len().max(1) as u64);
+                unvisited_bytes = rest.ok_or_else(|| self.malformed(pointer))?;
+                if height > 0 {
+                    let node = Node::parse(page).ok_or_else(|| self.malformed(pointer))?;
+                    waiting
+                        .extend((0..node.count).filter_map(|index| Some((node.child(page, index)?.page, height - 1))));
+                }
+                Ok(pointer)
+            });
+            visit(page);
+        }
+    }
+
     #[cold]
     pub(crate) fn malformed(&self, page: PagePointer) -> Error {
         self.file.corrupt(page.offset, "a node of a tree is malformed")

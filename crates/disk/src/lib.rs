@@ -31,6 +31,7 @@ mod error;
 mod lock;
 mod map;
 mod memory;
+mod new_folder;
 mod platform;
 mod real;
 mod sim;
@@ -42,6 +43,7 @@ pub use error::{Error, Result};
 pub use lock::Lock;
 pub use map::Map;
 pub use memory::MemoryDisk;
+pub use new_folder::NewFolder;
 pub use real::{RealDisk, create_private_file, replace_private_file};
 pub use sim::{Action, Counters, Fault, Operation, SimDisk, Survival, SyncSite};
 

@@ -47,6 +47,7 @@
 
 pub mod action;
 mod aggregate;
+mod changes;
 mod client;
 mod collection;
 mod command;
@@ -54,36 +55,45 @@ mod cursor;
 mod database;
 mod encoding;
 mod error;
+mod forecast;
 mod index;
 mod namespace;
 mod open;
 mod operation;
 mod plan;
+mod repair;
 mod results;
 mod shallow;
 mod spill;
+mod stats;
 mod transaction;
 
 pub use action::bulk::WriteModel;
 #[doc(hidden)]
 pub use aggregate::collections_read_by;
 pub use bson;
+pub use changes::{Change, ChangeStream, DeleteReason, Operation, Watch};
 pub use client::Client;
 pub use collection::Collection;
 pub use command::Session;
 pub use cursor::Cursor;
 pub use database::Database;
-pub use ebbdb_store::Durability;
+pub use ebbdb_store::{
+    CheckReport, Durability, Problem, Retention, SalvageReport, SalvagedCollection, Token as ResumeToken,
+};
 pub use ebbdb_ttl::{Clock, SystemClock, TestClock};
 pub use encoding::{IntoDocument, IntoUpdate};
 pub use error::{BulkWriteFailure, DuplicateKey, Error, ErrorKind, Result};
+pub use forecast::{Expiring, ExpiryForecast, NeverExpiring};
 pub use index::{Hint, IndexModel, IndexModelBuilder, IndexOptions, IndexOptionsBuilder};
 pub use open::{OpenOptions, open};
 pub use operation::ReturnDocument;
+pub use repair::{check, salvage};
 pub use results::{
     BulkWriteResult, CreateIndexResult, CreateIndexesResult, DeleteResult, InsertManyResult, InsertOneResult,
     UpdateResult,
 };
+pub use stats::{BytesWritten, CollectionStats, IndexStats, Stats};
 pub use transaction::Transaction;
 
 /// What the examples in the documentation start from.

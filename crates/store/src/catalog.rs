@@ -227,6 +227,14 @@ impl Index {
         self.stack.layers().iter().filter_map(Layer::tree).map(|tree| tree.bytes()).sum()
     }
 
+    /// About how much of its trees is taken by removed entries and their tombstones.
+    pub fn dead_bytes(&self) -> u64 {
+        let trees = || self.stack.layers().iter().filter(|layer| layer.tree().is_some());
+        let stored = trees().map(Layer::entries).sum::<u64>().max(1);
+        let untrimmed = u128::from(trees().map(Layer::untrimmed_bytes).sum::<u64>());
+        self.disk_bytes() - (untrimmed * u128::from(self.entries().min(stored)) / u128::from(stored)) as u64
+    }
+
     /// How many entries have ever been added to it.
     pub fn entries_added(&self) -> u64 {
         self.facts.added

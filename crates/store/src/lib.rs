@@ -20,6 +20,7 @@
 //!
 //! Locks are taken in this order: index build, merge, checkpoint, write, and then the small ones in `shared.rs`.
 
+mod backup;
 mod catalog;
 mod dictionary;
 mod document;
@@ -30,6 +31,7 @@ mod manifest;
 mod options;
 mod record;
 mod recovery;
+mod repair;
 mod scan;
 mod shared;
 mod snapshot;
@@ -49,6 +51,7 @@ pub use feed::{Change, ChangeKind, Retention, Start, Token, Watch};
 pub use ledger::{Cause, Written};
 pub use options::{Durability, Options, Tuning};
 pub use record::Reason;
+pub use repair::{CheckReport, Problem, SalvageReport, SalvagedCollection, check, salvage};
 pub use scan::Scan;
 pub use snapshot::Snapshot;
 pub use store::{Space, Status, Store};

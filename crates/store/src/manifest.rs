@@ -24,29 +24,29 @@ pub(crate) struct Manifest {
     end: (u64, Position, u32),
     pub horizon: Millis,
     next_id: u64,
-    retention: Option<Retention>,
+    pub retention: Option<Retention>,
     /// What was written for the database as a whole, before this manifest.
     pub overhead: Written,
     dropped: Written,
     pub usage: Usage,
     former_names: Vec<FormerName>,
-    collections: Vec<StoredCollection>,
+    pub collections: Vec<StoredCollection>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct StoredCollection {
-    id: CollectionId,
-    namespace: String,
-    capped: Option<Capped>,
+pub(crate) struct StoredCollection {
+    pub id: CollectionId,
+    pub namespace: String,
+    pub capped: Option<Capped>,
     facts: CollectionFacts,
-    indexes: Vec<StoredIndex>,
+    pub indexes: Vec<StoredIndex>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct StoredIndex {
     pub id: IndexId,
     /// The definition, as BSON.
-    spec: Vec<u8>,
+    pub spec: Vec<u8>,
     facts: IndexFacts,
     uses: u64,
     /// Oldest first, each as [`Layer::encode`] gives it.
@@ -116,12 +116,22 @@ impl Manifest {
         Ok((ManifestPointer { file: file.reference(), copies }, file))
     }
 
+    /// Where replay starts.
+    pub fn position(&self) -> Position {
+        self.end.1
+    }
+
+    /// Reads one copy. `None` if it is malformed.
+    pub fn decode(bytes: &[u8]) -> Option<Self> {
+        postcard::from_bytes(bytes).ok()
+    }
+
     /// Reads the first whole copy, and opens every file that it names.
     pub fn read(pointer: ManifestPointer, files: &Files) -> Result<(Self, Version)> {
         let file = files.pager.open(pointer.file)?;
         let malformed = || file.corrupt(pointer.copies[0].offset, "the manifest is malformed");
         let bytes = file.page(pointer.copies[0]).or_else(|damage| file.page(pointer.copies[1]).or(Err(damage)))?;
-        let manifest: Self = postcard::from_bytes(bytes).map_err(|_| malformed())?;
+        let manifest = Self::decode(bytes).ok_or_else(malformed)?;
         let version = manifest.open(files)?.ok_or_else(malformed)?;
         Ok((manifest, version))
     }

@@ -170,6 +170,11 @@ impl<'a> Records<'a> {
         Some(Self { horizon: reader.u64()? as Millis, time: reader.u64()? as Millis, reader, end: frame.end() })
     }
 
+    /// Reads records from the middle of a frame, whose header is lost. `bytes` end at position `end`.
+    pub fn ending_at(bytes: &'a [u8], end: Position) -> Self {
+        Self { horizon: Millis::MIN, time: Millis::MIN, reader: Reader::new(bytes), end }
+    }
+
     /// Where the next record starts.
     pub fn position(&self) -> Position {
         self.end - self.reader.rest().len() as u64

@@ -138,6 +138,11 @@ impl Store {
         self.shared().compact(if self.options().background { COMPACT_PATIENCE } else { Duration::ZERO })
     }
 
+    /// Copies the database, as it is now, to the empty `target`. It fails if any of it is damaged.
+    pub fn backup(&self, target: Arc<dyn Disk>) -> Result<()> {
+        self.shared().backup(target)
+    }
+
     /// Opens a feed of the changes from `start` on.
     pub fn watch(&self, start: Start) -> Result<Watch> {
         Watch::new(self.shared().clone(), start)

@@ -8,6 +8,7 @@ use ebbdb_query::Keys;
 use ebbdb_query::key::{self, KeyRange};
 
 use crate::document::{Address, as_document, id_of};
+use crate::repair::Problems;
 use crate::{Collection, Direction, Error, Index, Result, Snapshot};
 
 /// The outcome of comparing a collection's indexes with its documents.
@@ -43,42 +44,48 @@ struct Expected {
 
 pub(crate) fn collection(snapshot: &Snapshot, namespace: &str) -> Result<Verification> {
     let collection = snapshot.collection(namespace).ok_or_else(|| Error::no_collection(namespace))?;
-    let indexes: Vec<_> = collection.indexes().collect();
+    let mut problems = Problems::default();
+    let report = examine(snapshot, collection, &mut problems);
+    Ok(Verification { problems: problems.into_vec().iter().map(ToString::to_string).collect(), ..report })
+}
+
+/// Makes the counts of a [`Verification`], and adds what is wrong to `problems`.
+pub(crate) fn examine(snapshot: &Snapshot, collection: &Collection, problems: &mut Problems) -> Verification {
+    let (indexes, namespace) = (Vec::from_iter(collection.indexes()), collection.namespace());
     let (mut report, mut expected) = (Verification::default(), vec![Expected::default(); indexes.len()]);
-    if let Err(damage) = read_documents(snapshot, collection, &indexes, &mut expected, &mut report) {
-        report.problems.push(damage.to_string());
-    }
-    let documents_are_whole = report.problems.is_empty();
+    let outcome = read_documents(snapshot, collection, &indexes, &mut expected, &mut report, problems);
+    let documents_are_whole = problems.note(outcome) == Some(true);
     for layer in collection.indexes.iter().flat_map(|index| index.stack.layers()) {
-        report.problems.extend(layer.verify().err().map(|damage| damage.to_string()));
+        problems.note(layer.verify());
     }
     for (index, expected) in indexes.into_iter().zip(expected) {
         let name = index.spec.name();
         report.keys_per_index.push((name.into(), expected.unexpired_entries));
         match tally(collection, index) {
-            Ok((_, true)) => report.problems.push(format!("{namespace}: unique index {name} has a key twice")),
+            Ok((_, true)) => problems.say(format!("{namespace}: unique index {name} has a key twice")),
             Ok((tally, _)) if documents_are_whole && (tally != expected.tally || tally.entries != index.entries()) => {
                 let (held, wanted) = (tally.entries, expected.tally.entries);
-                report.problems.push(format!(
+                problems.say(format!(
                     "{namespace}: the {held} entries of {name} are not the {wanted} that its documents call for"
                 ));
             }
             Ok(_) => {}
-            Err(damage) => report.problems.push(damage.to_string()),
+            Err(damage) => problems.add(damage),
         }
     }
-    report.problems.sort();
-    report.problems.dedup();
-    Ok(report)
+    report
 }
 
+/// Says whether every document could be read.
 fn read_documents(
     snapshot: &Snapshot,
     collection: &Collection,
     indexes: &[&Index],
     expected: &mut [Expected],
     report: &mut Verification,
-) -> Result<()> {
+    problems: &mut Problems,
+) -> Result<bool> {
+    let mut are_whole = true;
     let (all, namespace) = (KeyRange::all(), collection.namespace());
     let mut entries = collection.primary().stack.scan(&all.start, &all.end, Direction::Forward)?;
     let (mut bytes, mut keys, mut own_key, mut stored) = (Vec::new(), Keys::default(), Vec::new(), 0);
@@ -86,11 +93,12 @@ fn read_documents(
         let entry = entries.entry();
         stored += 1;
         if let Err(damage) = snapshot.version.read(Address::decode(entry.value), &mut bytes) {
-            report.problems.push(damage.to_string());
+            problems.add(damage);
+            are_whole = false;
             continue;
         }
         let document = ebbdb_query::validate(&bytes).map(|_| as_document(&bytes))?;
-        let mut complain = |what: &str| report.problems.push(format!("{namespace}: _id {} {what}", id_of(document)));
+        let mut complain = |what: &str| problems.say(format!("{namespace}: _id {} {what}", id_of(document)));
         Collection::primary_key(id_of(document), collection.sequence(entry.key), &mut own_key);
         if entry.tombstone || own_key != entry.key {
             complain("is not where its primary key says");
@@ -108,11 +116,9 @@ fn read_documents(
         report.documents += u64::from(is_live);
     }
     if stored != collection.facts.documents {
-        report
-            .problems
-            .push(format!("{namespace} holds {stored} documents, and counts {}", collection.facts.documents));
+        problems.say(format!("{namespace} holds {stored} documents, and counts {}", collection.facts.documents));
     }
-    Ok(())
+    Ok(are_whole)
 }
 
 /// Adds up an index's entries, and says whether it repeats a key that should be unique.

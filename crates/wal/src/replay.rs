@@ -80,10 +80,7 @@ impl<'a> Replay<'a> {
     /// damage if it says that the broken one had been synced, or if it lies in a later segment.
     fn check_tail_is_torn(&self, listing: &[String]) -> Result<()> {
         let (segment, end) = (&self.segment, self.end.position);
-        let mut damaged = segment.find_frames(end + 1).any(|position| {
-            let header = segment.header_at(position);
-            header.is_some_and(|(header, _)| position.saturating_sub(header.unsynced.into()) > end)
-        });
+        let mut damaged = segment.shows_synced(end);
         for number in listing.iter().filter_map(|name| SEGMENT_FILES.number(name)) {
             if number > segment.number() && !damaged {
                 let later = self.segments.read(number)?;

@@ -58,6 +58,11 @@ impl Segment {
         &self.path
     }
 
+    /// The position of the file's end.
+    pub fn end(&self) -> Position {
+        self.start + self.size().saturating_sub(HEADER_BYTES)
+    }
+
     /// The last position at which a commit may end.
     pub(crate) fn limit(&self) -> Position {
         self.start + self.size() - SEGMENT_OVERHEAD_BYTES
@@ -108,10 +113,25 @@ impl Segment {
             .filter(|&position| self.header_at(position).is_some())
     }
 
+    /// Whether a later frame says that the one at `position` had been synced.
+    pub(crate) fn shows_synced(&self, position: Position) -> bool {
+        self.find_frames(position.saturating_add(1)).any(|later| {
+            self.header_at(later).is_some_and(|(header, _)| later.saturating_sub(header.unsynced.into()) > position)
+        })
+    }
+
     /// The error for damage at `position`.
     pub fn corrupt(&self, position: Position, what: impl Into<String>) -> Error {
         corrupt(&self.path, self.offset(position), what)
     }
+}
+
+/// The database id, the number, the first position and the file size.
+fn read_header(file: &dyn File, path: &Path) -> Result<[u64; 4]> {
+    let mut header = [0; HEADER_BYTES as usize];
+    file.read_at(0, &mut header)?;
+    let mut reader = unseal(MAGIC, 0, &header, path, 0)?;
+    Ok([(); 4].map(|()| reader.u64().unwrap_or(0)))
 }
 
 /// Creates and opens the segments of one database.
@@ -148,10 +168,7 @@ impl Segments {
 
     pub(crate) fn read(&self, number: u64) -> Result<Segment> {
         let (file, path) = (self.file(number, Access::Read)?, self.path(number));
-        let mut header = [0; HEADER_BYTES as usize];
-        file.read_at(0, &mut header)?;
-        let mut reader = unseal(MAGIC, 0, &header, &path, 0)?;
-        let [database_id, own_number, start, size] = [(); 4].map(|()| reader.u64().unwrap_or(0));
+        let [database_id, own_number, start, size] = read_header(&*file, &path)?;
         if (database_id, own_number) != (self.database_id, number) || start.checked_add(size).is_none() {
             return Err(corrupt(&path, 0, "the segment belongs to another database, or has another number"));
         }
@@ -160,6 +177,19 @@ impl Segments {
             return Err(corrupt(&path, actual, format!("the file should hold {size} bytes")));
         }
         Ok(Segment { database_id, number, start, path, map: file.map()? })
+    }
+
+    /// Maps a segment whose header or length is damaged, taking its frames to begin at `start`. It is only for reading.
+    pub fn open_unchecked(&self, number: u64, start: Position) -> Result<Segment> {
+        let (map, path) = (self.file(number, Access::Read)?.map()?, self.path(number));
+        start.checked_add(map.size()).ok_or_else(|| corrupt(&path, 0, "no segment starts this late"))?;
+        Ok(Segment { database_id: self.database_id, number, start, path, map })
+    }
+
+    /// The database that a segment says it belongs to, if its header can be read.
+    pub fn database_id_in(disk: &dyn Disk, number: u64) -> Option<u64> {
+        let file = disk.open(&SEGMENT_FILES.name(number), Access::Read).ok()?;
+        read_header(&*file, disk.path()).ok().map(|[database_id, ..]| database_id)
     }
 
     pub(crate) fn file(&self, number: u64, access: Access) -> Result<Box<dyn File>> {

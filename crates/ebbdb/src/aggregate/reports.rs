@@ -40,6 +40,8 @@ impl Report {
                 report.put("name", spec.name()).append("key", spec.key_pattern().into());
                 report.open("accesses", Kind::Document).put("ops", index.uses().cast_signed()).close();
                 report.append("spec", spec.document().into());
+                describe_writes(index, report.open("writes", Kind::Document));
+                report.close();
                 report.finish()
             };
             return Ok(collection.into_iter().flat_map(|collection| collection.indexes()).map(describe).collect());
@@ -58,4 +60,14 @@ impl Report {
         }
         Ok(vec![report.finish()])
     }
+}
+
+/// The index's part of the ledger, which MongoDB does not have.
+fn describe_writes(index: &ebbdb_store::Index, report: &mut Builder) {
+    report.put("entriesAdded", number(index.entries_added())).put("entriesRemoved", number(index.entries_removed()));
+    report.open("bytes", Kind::Document);
+    for cause in ebbdb_store::Cause::ALL {
+        report.put(cause.name(), number(index.written()[cause]));
+    }
+    report.put("total", number(index.written().total())).close();
 }

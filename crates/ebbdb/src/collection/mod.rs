@@ -78,6 +78,10 @@ impl<T> Collection<T> {
         &self.handle.name
     }
 
+    pub(crate) fn namespace(&self) -> Result<&Namespace> {
+        self.handle.namespace()
+    }
+
     /// The client that it came from.
     pub fn client(&self) -> &Client {
         &self.handle.client

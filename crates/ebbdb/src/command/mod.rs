@@ -3,6 +3,7 @@
 mod arguments;
 mod catalog;
 mod cursors;
+mod folder;
 mod read;
 mod server;
 mod statistics;
@@ -122,6 +123,8 @@ fn handler(name: &str) -> Result<fn(Command, &mut Builder) -> Result<()>> {
         "getParameter" => server::get_parameter,
         "setParameter" => server::set_parameter,
         "fsync" => server::fsync,
+        "backup" => folder::backup,
+        "retainChanges" => folder::retain_changes,
         "compact" => server::compact,
         "commitTransaction" | "abortTransaction" => fail!(IllegalOperation, "{NO_TRANSACTIONS}"),
         _ => fail!(CommandNotFound, "no such command: '{name}'"),

@@ -81,6 +81,6 @@ impl Shared {
         holders.extend(
             Some(self.holds.lock().len()).filter(|&open| open > 0).map(|open| format!("{open} open change feed(s)")),
         );
-        if holders.is_empty() { "an open cursor or transaction".into() } else { holders.join(", ") }
+        if holders.is_empty() { "an open cursor, transaction or backup".into() } else { holders.join(", ") }
     }
 }
