@@ -1,5 +1,6 @@
 //! Tests of ebbdb as a whole, through its public interface. They share one binary, which links once.
 
+mod aggregate;
 mod commands;
 mod conformance;
 mod field_reports;

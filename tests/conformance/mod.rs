@@ -160,7 +160,10 @@ fn excuse_any_code(expected: &Document, seen: &mut Document) {
 
 /// Drops what the step does not pin, and sorts its unordered lists.
 fn comparable(step: &Document, reduced: &Document) -> Document {
-    let mut reduced = sorted_without(reduced, step.get_array("ignore").map_or(&[], Vec::as_slice));
+    let mut reduced = sorted_without(
+        with_one_nan(reduced.into()).as_document().unwrap(),
+        step.get_array("ignore").map_or(&[], Vec::as_slice),
+    );
     for key in ["documents", "values", "indexes", "names"] {
         if let Ok(items) = reduced.get_array_mut(key)
             && step.get_bool("ordered").ok() != Some(true)
@@ -169,6 +172,18 @@ fn comparable(step: &Document, reduced: &Document) -> Document {
         }
     }
     reduced
+}
+
+/// The sign of a NaN depends on the processor, and JSON does not record it.
+fn with_one_nan(value: Bson) -> Bson {
+    match value {
+        Bson::Double(double) if double.is_nan() => f64::NAN.into(),
+        Bson::Array(items) => items.into_iter().map(with_one_nan).collect(),
+        Bson::Document(fields) => {
+            Bson::Document(fields.into_iter().map(|(name, value)| (name, with_one_nan(value))).collect())
+        }
+        value => value,
+    }
 }
 
 fn sorted_without(document: &Document, left_out: &[Bson]) -> Document {

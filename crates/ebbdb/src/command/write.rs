@@ -7,6 +7,7 @@ use ebbdb_query::{Builder, Kind, Value, ValueBuf, fail, validate_to_depth};
 
 use super::arguments::Arguments;
 use super::{Command, describe, number};
+use crate::encoding::Encoded;
 use crate::encoding::MAX_REQUEST_DEPTH;
 use crate::operation::{Change, EmptyTimestamps, Modification, Query, Report, Write, WriteOptions, as_document};
 use crate::{Error, Result, ReturnDocument};
@@ -103,7 +104,7 @@ fn parse_update<'a>(query: Query<'a>, arguments: &mut Arguments<'a>) -> Result<M
     Ok(Modification {
         query: Query { sort: arguments.part("sort")?, ..query },
         change: arguments.require("u", parse_change)?,
-        array_filters: arguments.array("arrayFilters")?.map(Into::into),
+        array_filters: parse_array_filters(arguments)?,
         upsert: arguments.flag("upsert")?,
         multi: arguments.flag("multi")?,
         returning: None,
@@ -138,7 +139,7 @@ fn parse_find_and_modify<'a>(arguments: &mut Arguments<'a>) -> Result<Modificati
         ..Query::default()
     };
     let (new, upsert) = (arguments.flag("new")?, arguments.flag("upsert")?);
-    let array_filters = arguments.array("arrayFilters")?.map(Into::into);
+    let array_filters = parse_array_filters(arguments)?;
     let change = match (parse_change(arguments, "update")?, arguments.flag("remove")?) {
         (Some(update), false) => update,
         (None, true) if !new && !upsert && array_filters.is_none() => Change::Delete,
@@ -177,4 +178,13 @@ fn append_errors(reply: &mut Builder, errors: &[(usize, Error)]) {
         reply.close();
     }
     reply.close();
+}
+
+/// An element that is not a document fails the whole command, not just its own write.
+fn parse_array_filters<'a>(arguments: &mut Arguments<'a>) -> Result<Option<Encoded<'a>>> {
+    let filters = arguments.array("arrayFilters")?;
+    if let Some(other) = filters.and_then(|filters| filters.elements().find(|filter| !filter.is_document())) {
+        fail!(TypeMismatch, "an array filter must be a document, not {}", other.kind());
+    }
+    Ok(filters.map(Into::into))
 }
