@@ -1,0 +1,35 @@
+//! Ctrl-C, for work that has something to finish or to say before it stops.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
+
+use anyhow::{Result, ensure};
+use signal_hook::{consts::SIGINT, flag};
+
+/// What shells report for a process that Ctrl-C ended.
+pub const EXIT_STATUS: u8 = 130;
+
+static RAISED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
+
+/// From now on Ctrl-C raises a flag. Another Ctrl-C while it is raised ends the process, which loses no commit.
+pub fn catch() -> Result<()> {
+    flag::register_conditional_shutdown(SIGINT, EXIT_STATUS.into(), RAISED.clone())?;
+    flag::register(SIGINT, RAISED.clone())?;
+    Ok(())
+}
+
+/// Whether Ctrl-C was pressed.
+pub fn is_raised() -> bool {
+    RAISED.load(Ordering::Relaxed)
+}
+
+/// Fails if Ctrl-C was pressed.
+pub fn check() -> Result<()> {
+    ensure!(!is_raised(), "interrupted");
+    Ok(())
+}
+
+/// Lowers the flag, once the interruption is dealt with.
+pub fn clear() {
+    RAISED.store(false, Ordering::Relaxed);
+}

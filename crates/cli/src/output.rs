@@ -1,0 +1,150 @@
+//! Files and folders that get their final name only once they are whole and on disk.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use flate2::{Compression, write::GzEncoder};
+use tempfile::{TempDir, TempPath};
+
+const BUFFER_BYTES: usize = 256 << 10;
+const UNFINISHED: &str = ".ebbdb-unfinished-";
+
+/// Whether the reader of our output went away, as `head` does.
+pub fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| cause.downcast_ref().is_some_and(|e: &io::Error| e.kind() == io::ErrorKind::BrokenPipe))
+}
+
+/// The file that an argument names; none for `-`, which means a standard stream.
+pub fn named_file(argument: &Option<PathBuf>) -> Option<&Path> {
+    argument.as_deref().filter(|path| *path != "-")
+}
+
+/// Whether the name ends in `.gz`.
+pub fn is_gzipped(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"))
+}
+
+/// A buffered file, or standard output. Dropped before [`Output::finish`], it leaves no file behind.
+pub struct Output {
+    writer: BufWriter<Sink>,
+    rename: Option<(TempPath, PathBuf)>,
+}
+
+enum Sink {
+    Stream(Box<dyn Write>),
+    Plain(File),
+    Gzipped(Box<GzEncoder<File>>),
+}
+
+impl Output {
+    /// Writes to `path`, gzipped if its name says so, or else to standard output.
+    pub fn create(path: Option<&Path>) -> Result<Self> {
+        let new = |sink, rename| Self { writer: BufWriter::with_capacity(BUFFER_BYTES, sink), rename };
+        let Some(path) = path else { return Ok(new(Sink::Stream(Box::new(io::stdout())), None)) };
+        let failed = || format!("can't write {}", path.display());
+        // A rename would replace a device or a named pipe, not write to it.
+        if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
+            return Ok(new(Sink::Stream(Box::new(File::create(path).with_context(failed)?)), None));
+        }
+        let target = resolve(path).with_context(failed)?;
+        let temporary = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(parent(&target));
+        let (file, temporary) = temporary.with_context(failed)?.into_parts();
+        let sink = match is_gzipped(path) {
+            true => Sink::Gzipped(Box::new(GzEncoder::new(file, Compression::new(2)))),
+            false => Sink::Plain(file),
+        };
+        Ok(new(sink, Some((temporary, target))))
+    }
+
+    /// Flushes, syncs and names the file.
+    pub fn finish(self) -> Result<()> {
+        match self.writer.into_inner().map_err(io::IntoInnerError::into_error)? {
+            Sink::Stream(mut stream) => stream.flush()?,
+            Sink::Plain(file) => file.sync_all()?,
+            Sink::Gzipped(encoder) => encoder.finish()?.sync_all()?,
+        }
+        if let Some((temporary, target)) = self.rename {
+            temporary.persist(&target).with_context(|| format!("can't write {}", target.display()))?;
+            sync_parent(&target)?;
+        }
+        Ok(())
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer.flush()
+    }
+}
+
+impl Sink {
+    fn writer(&mut self) -> &mut dyn Write {
+        match self {
+            Self::Stream(stream) => stream,
+            Self::Plain(file) => file,
+            Self::Gzipped(encoder) => encoder,
+        }
+    }
+}
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.writer().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.writer().flush()
+    }
+}
+
+/// A folder in the making. Dropped before [`NewFolder::finish`], it is removed.
+pub struct NewFolder {
+    temporary: TempDir,
+    target: PathBuf,
+}
+
+impl NewFolder {
+    /// Starts a folder that will become `path`, which must be absent or empty.
+    pub fn create(path: &Path) -> Result<Self> {
+        let is_free = !path.exists() || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
+        ensure!(is_free, "{} already exists; name a new or empty folder", path.display());
+        let start = || -> io::Result<Self> {
+            let target = resolve(path)?;
+            fs::create_dir_all(parent(&target))?;
+            Ok(Self { temporary: tempfile::Builder::new().prefix(UNFINISHED).tempdir_in(parent(&target))?, target })
+        };
+        start().with_context(|| format!("can't create {}", path.display()))
+    }
+
+    /// Where to put the files for now.
+    pub fn path(&self) -> &Path {
+        self.temporary.path()
+    }
+
+    /// Gives the folder its name.
+    pub fn finish(mut self) -> Result<()> {
+        File::open(self.path())?.sync_all()?;
+        fs::rename(self.path(), &self.target).with_context(|| format!("can't create {}", self.target.display()))?;
+        self.temporary.disable_cleanup(true);
+        Ok(sync_parent(&self.target)?)
+    }
+}
+
+/// The absolute path, through any link, so that a rename replaces what the link points to.
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    if path.exists() { path.canonicalize() } else { std::path::absolute(path) }
+}
+
+fn parent(path: &Path) -> &Path {
+    path.parent().unwrap_or(path)
+}
+
+fn sync_parent(path: &Path) -> io::Result<()> {
+    File::open(parent(path))?.sync_all()
+}
