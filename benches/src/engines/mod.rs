@@ -2,6 +2,7 @@
 //!
 //! To add a peer, give it a file here, a cargo feature and a line in [`ENGINES`].
 
+mod ebbdb;
 #[cfg(feature = "fjall")]
 mod fjall;
 #[cfg(any(feature = "fjall", feature = "lmdb", feature = "redb", feature = "rocksdb"))]
@@ -34,6 +35,7 @@ type Opener = fn(&Setup) -> Result<Box<dyn Engine>>;
 
 /// Each engine in this build, in each of its settings.
 pub const ENGINES: &[(&str, Opener)] = &[
+    ("ebbdb", ebbdb::open),
     #[cfg(feature = "sqlite")]
     ("sqlite", |setup| sqlite::open(setup, 4 << 20)),
     #[cfg(feature = "sqlite")]

@@ -3,6 +3,8 @@
 mod expiry;
 mod loads;
 mod reads;
+#[cfg(test)]
+mod tests;
 mod writes;
 
 use std::hint::black_box;
