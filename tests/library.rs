@@ -201,3 +201,35 @@ fn one_writer_or_many_readers() {
         assert_eq!(ids(&c), [1]);
     }
 }
+
+#[test]
+fn a_damaged_document_can_be_replaced_or_deleted_by_its_id() {
+    const MARK: &[u8] = b"qwertzuiop";
+    for capped in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let (database, c) = handles(&ebbdb::open(&folder).unwrap());
+        if capped {
+            database.create_collection("c").capped(true).size(4096).run().unwrap();
+        }
+        c.create_index(index(doc! { "n": 1 }, unique())).run().unwrap();
+        let text = |id| str::from_utf8(if id < 3 { MARK } else { b"" }).unwrap();
+        c.insert_many((1..=3).map(|id| doc! { "_id": id, "n": id, "text": text(id) })).run().unwrap();
+        c.client().close().unwrap();
+        for path in folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+            let mut bytes = std::fs::read(&path).unwrap();
+            while let Some(offset) = bytes.windows(MARK.len()).position(|window| window == MARK) {
+                bytes[offset] ^= 1;
+                std::fs::write(&path, &bytes).unwrap();
+            }
+        }
+
+        let (database, c) = handles(&ebbdb::open(&folder).unwrap());
+        assert_eq!(c.find_one(doc! { "_id": 1 }).run().unwrap_err().kind(), ErrorKind::Corrupt);
+        let increment = c.update_one(doc! { "_id": 1 }, doc! { "$inc": { "n": 1 } }).upsert(true).run();
+        assert_eq!(increment.unwrap_err().kind(), ErrorKind::Corrupt);
+        assert_eq!(c.delete_one(doc! { "_id": 1 }).run().unwrap().deleted_count, 1);
+        assert_eq!(c.replace_one(doc! { "_id": 2 }, doc! { "n": 1 }).run().unwrap().modified_count, 1);
+        assert_eq!(all(&c), [doc! { "_id": 2, "n": 1 }, doc! { "_id": 3, "n": 3, "text": "" }]);
+        assert_valid(&database);
+    }
+}

@@ -232,7 +232,8 @@ impl<T> Collection<T> {
         Update { handle: &self.handle, request: modify::replace(filter, replacement.borrow()) }
     }
 
-    /// Deletes the first document that matches `filter`.
+    /// Deletes the first document that matches `filter`. With `_id` as the whole filter, it also deletes a document
+    /// that is damaged on disk.
     ///
     /// ```
     /// # ebbdb::example!(client, orders);

@@ -2,9 +2,9 @@
 
 use bson::{Bson, RawDocument};
 use ebbdb_query::{Filter, Projection, Scope, Update, fail, key};
-use ebbdb_store::CollectionId;
+use ebbdb_store::{CollectionId, Snapshot};
 
-use super::read::get_by_id;
+use super::read::{get_by_id, id_index};
 use super::storable::storable;
 use super::write::{Batch, Buffers, WriteOptions, id_of};
 use super::{Query, ReturnDocument, Target, as_document};
@@ -85,6 +85,9 @@ enum Step<'a> {
     Insert(&'a RawDocument),
 }
 
+/// Room for an updated document, and for its storable form.
+type Scratch<'b> = (&'b mut Vec<u8>, &'b mut Vec<u8>);
+
 /// A parsed modification, without its query.
 struct Edit<'w> {
     update: Option<Update<'w>>,
@@ -93,12 +96,7 @@ struct Edit<'w> {
 }
 
 impl Edit<'_> {
-    fn on_match<'b>(
-        &self,
-        found: &RawDocument,
-        filter: &Filter,
-        (updated, stored): (&'b mut Vec<u8>, &'b mut Vec<u8>),
-    ) -> Result<Step<'b>> {
+    fn on_match<'b>(&self, found: &RawDocument, filter: &Filter, (updated, stored): Scratch<'b>) -> Result<Step<'b>> {
         let Some(update) = &self.update else { return Ok(Step::Delete) };
         if !update.apply(found, filter, updated)? {
             return Ok(Step::Keep);
@@ -109,9 +107,19 @@ impl Edit<'_> {
         }))
     }
 
-    fn upsert<'b>(&self, filter: &Filter, (updated, stored): (&'b mut Vec<u8>, &'b mut Vec<u8>)) -> Result<Step<'b>> {
-        self.update.as_ref().expect("only updates upsert").upsert(filter, updated)?;
-        Ok(Step::Insert(storable(as_document(updated), self.now, self.options.timestamps, stored)?))
+    /// A delete or a replacement needs nothing from the old document, so it is the way to be rid of a damaged one.
+    fn on_damage<'b>(&self, filter: &Filter, scratch: Scratch<'b>) -> Result<Option<Step<'b>>> {
+        Ok(match &self.update {
+            None => Some(Step::Delete),
+            Some(update) if update.is_replacement() => Some(Step::Replace(self.new_document(filter, scratch)?)),
+            Some(_) => None,
+        })
+    }
+
+    /// What the update makes of the filter alone.
+    fn new_document<'b>(&self, filter: &Filter, (updated, stored): Scratch<'b>) -> Result<&'b RawDocument> {
+        self.update.as_ref().expect("a delete makes no document").upsert(filter, updated)?;
+        storable(as_document(updated), self.now, self.options.timestamps, stored)
     }
 }
 
@@ -130,22 +138,28 @@ impl Batch<'_, '_> {
         let projection = query.parse_projection(&parsed.filter, &scope)?;
         let (snapshot, namespace) = (self.writer.snapshot()?, self.namespace.as_str());
         let Buffers { key, found, updated, stored } = buffers;
-        let scratch = (updated, stored);
+        let scratch = (&mut *updated, &mut *stored);
         let decide = |found: Option<&RawDocument>, filter: &Filter| -> Result<_> {
             let step = match found {
                 Some(found) => edit.on_match(found, filter, scratch)?,
-                None if modification.upsert => edit.upsert(filter, scratch)?,
+                None if modification.upsert => Step::Insert(edit.new_document(filter, scratch)?),
                 None => return Ok(None),
             };
             Ok(Some((step, returned(modification.returning, projection.as_ref(), found, step)?)))
         };
 
         key.clear();
-        // In a capped collection, the key of `_id` is not the primary key.
-        let is_capped = || snapshot.collection(namespace).is_some_and(|collection| collection.capped().is_some());
-        let decision = if let Some(id) = query.only_id().filter(|_| !is_capped()) {
+        let decision = if let Some(id) = query.only_id() {
             key::push(key, id);
-            decide(get_by_id(&snapshot, namespace, key, found)?.then(|| as_document(found)), &parsed.filter)?
+            let is_found = get_by_id(&snapshot, namespace, key, found);
+            to_primary_key(&snapshot, namespace, key)?;
+            match is_found {
+                Ok(is_found) => decide(is_found.then(|| as_document(found)), &parsed.filter)?,
+                Err(error) if error.kind() == ErrorKind::Corrupt && modification.returning.is_none() => {
+                    Some((edit.on_damage(&parsed.filter, (updated, stored))?.ok_or(error)?, None))
+                }
+                Err(error) => return Err(error),
+            }
         } else {
             parsed.limit = (!modification.multi).then_some(1);
             let mut rows = plan::find(&snapshot, namespace, parsed)?;
@@ -184,6 +198,14 @@ impl Batch<'_, '_> {
         outcome.count(step);
         Ok(())
     }
+}
+
+/// Turns the key of an `_id` into its document's primary key. They differ only in a capped collection.
+fn to_primary_key(snapshot: &Snapshot, namespace: &str, key: &mut Vec<u8>) -> Result<()> {
+    if let Some(capped) = snapshot.collection(namespace).filter(|collection| collection.capped().is_some()) {
+        snapshot.primary_key_of(capped, id_index(capped), &std::mem::take(key), key)?;
+    }
+    Ok(())
 }
 
 /// The document to return. It is made before the write, so that a projection which fails changes nothing.

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use bson::{Document, RawDocument};
 use ebbdb_query::{Path, Value, ValueBuf, array_index, fail, key};
-use ebbdb_store::Snapshot;
+use ebbdb_store::{Collection, Index, Snapshot};
 
 use super::stream::{Source, Stream};
 use super::{Query, Target, as_document};
@@ -106,9 +106,14 @@ impl Target<'_, '_> {
 #[inline]
 pub(super) fn get_by_id(snapshot: &Snapshot, namespace: &str, key: &[u8], into: &mut Vec<u8>) -> Result<bool> {
     let Some(collection) = snapshot.collection(namespace) else { return Ok(false) };
-    let index = collection.indexes().next().expect("the first index is on _id");
+    let index = id_index(collection);
     index.record_use();
     Ok(snapshot.get(collection, index, key, into)?)
+}
+
+#[inline]
+pub(super) fn id_index(collection: &Collection) -> &Index {
+    collection.indexes().next().expect("the first index is on _id")
 }
 
 /// The first of each set of equal values, by key.
