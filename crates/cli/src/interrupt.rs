@@ -2,9 +2,11 @@
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use signal_hook::{consts::SIGINT, flag};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
 /// What shells report for a process that Ctrl-C ended.
 pub const EXIT_STATUS: u8 = 130;
@@ -16,6 +18,19 @@ pub fn catch() -> Result<()> {
     flag::register_conditional_shutdown(SIGINT, EXIT_STATUS.into(), RAISED.clone())?;
     flag::register(SIGINT, RAISED.clone())?;
     Ok(())
+}
+
+/// Like [`catch`], and SIGTERM raises the flag too.
+pub fn catch_with_termination() -> Result<()> {
+    flag::register(SIGTERM, RAISED.clone())?;
+    catch()
+}
+
+/// Returns once the flag is raised.
+pub fn wait() {
+    while !is_raised() {
+        std::thread::sleep(Duration::from_millis(100));
+    }
 }
 
 /// Whether Ctrl-C was pressed.

@@ -24,6 +24,7 @@ mod output;
 mod progress;
 mod report;
 mod restore;
+mod serve;
 mod shell;
 
 use std::io::Write;
@@ -48,6 +49,7 @@ Examples:
 #[derive(Subcommand)]
 enum Command {
     Shell(shell::Args),
+    Serve(serve::Args),
     Import(import::Args),
     Export(export::Args),
     Dump(dump::Args),
@@ -66,6 +68,7 @@ enum Command {
 fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Shell(args) => shell::run(args),
+        Command::Serve(args) => serve::run(args),
         Command::Import(args) => import::run(args),
         Command::Export(args) => export::run(args),
         Command::Dump(args) => dump::run(args),

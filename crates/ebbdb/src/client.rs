@@ -1,6 +1,7 @@
 //! The handle to an open folder of databases.
 
 use std::fmt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicI32;
 use std::time::Instant;
@@ -21,6 +22,7 @@ pub struct Client(pub(crate) Arc<Shared>);
 
 pub(crate) struct Shared {
     pub store: Store,
+    folder: Option<PathBuf>,
     pub cursors: Arc<Cursors>,
     pub opened: Instant,
     /// `ttlMonitorSleepSecs`, which has no effect and is kept to be reported back.
@@ -28,9 +30,10 @@ pub(crate) struct Shared {
 }
 
 impl Client {
-    pub(crate) fn new(store: Store) -> Self {
+    pub(crate) fn new(store: Store, folder: Option<PathBuf>) -> Self {
         Self(Arc::new(Shared {
             store,
+            folder,
             cursors: Arc::default(),
             opened: Instant::now(),
             monitor_sleep_seconds: AtomicI32::new(60),
@@ -161,6 +164,12 @@ impl Client {
     /// Starts a [`Session`], which runs commands in their wire format.
     pub fn session(&self) -> Session {
         Session::new(self.clone())
+    }
+
+    /// Where the files are, unless they are in memory.
+    #[doc(hidden)]
+    pub fn folder(&self) -> Option<&Path> {
+        self.0.folder.as_deref()
     }
 
     /// The storage engine.

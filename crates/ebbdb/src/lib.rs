@@ -86,6 +86,8 @@ pub use encoding::{IntoDocument, IntoUpdate};
 pub use error::{BulkWriteFailure, DuplicateKey, Error, ErrorKind, Result};
 pub use forecast::{Expiring, ExpiryForecast, NeverExpiring};
 pub use index::{Hint, IndexModel, IndexModelBuilder, IndexOptions, IndexOptionsBuilder};
+#[doc(hidden)]
+pub use namespace::check_database;
 pub use open::{OpenOptions, open};
 pub use operation::ReturnDocument;
 pub use repair::{check, salvage};

@@ -46,7 +46,8 @@ impl Namespace {
     }
 }
 
-pub(crate) fn check_database(name: &str) -> Result<()> {
+/// Refuses what can't be the name of a database.
+pub fn check_database(name: &str) -> Result<()> {
     let forbidden = |byte| matches!(byte, b'/' | b'\\' | b'.' | b' ' | b'"' | b'$' | 0);
     if name.is_empty() || name.len() > MAX_DATABASE_BYTES || name.bytes().any(forbidden) {
         fail!(InvalidNamespace, "the database name {name:?} must have 1 to 63 bytes, and no space or any of /\\.\"$");

@@ -90,7 +90,9 @@ impl OpenOptions {
     /// Opens the database in the folder `path`.
     pub fn open(self, path: impl AsRef<Path>) -> Result<Client> {
         let disk = if self.0.create && !self.0.read_only { RealDisk::create(path) } else { RealDisk::open(path) };
-        self.open_on(Arc::new(disk?))
+        let disk = Arc::new(disk?);
+        let folder = disk.path().to_owned();
+        Ok(Client::new(Store::open(disk, self.0)?, Some(folder)))
     }
 
     /// Opens a new database that lives in memory, and ends with its last handle.
@@ -101,7 +103,7 @@ impl OpenOptions {
     /// Opens the database on any disk, such as a simulated one.
     #[doc(hidden)]
     pub fn open_on(self, disk: Arc<dyn Disk>) -> Result<Client> {
-        Ok(Client::new(Store::open(disk, self.0)?))
+        Ok(Client::new(Store::open(disk, self.0)?, None))
     }
 
     /// Off, there are no threads, and the caller steps the store.

@@ -99,6 +99,7 @@ codes! {
     PathNotViable = 28,
     NonExistentPath = 29,
     InvalidPath = 30,
+    RoleNotFound = 31,
     CannotBackfillArray = 34,
     FileNotOpen = 38,
     FileStreamFailed = 39,
