@@ -14,8 +14,8 @@ function planOf(cursor) {
 }
 
 print("\n1. A partial index holds only the documents that match its filter: here, 10 orders of 1,000.")
-const orders = Array.from({ length: 1000 }, (_, n) => ({ _id: n, total: 5 + n, status: n % 100 ? "shipped" : "pending" }))
-void db.orders.insertMany(orders)
+const order = (n) => ({ _id: n, total: 5 + n, status: n % 100 ? "shipped" : "pending" })
+void db.orders.insertMany(Array.from({ length: 1000 }, (_, n) => order(n)))
 db.orders.createIndex({ total: 1 }, { partialFilterExpression: { status: "pending" } })
 
 print("\nA query that asks for pending orders uses it:")

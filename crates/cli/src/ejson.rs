@@ -8,7 +8,7 @@ mod wrapper;
 mod write;
 
 pub use parse::{Parser, SyntaxError, parse_document, parse_value};
-pub use wrapper::unwrap;
+pub use wrapper::{parse_decimal, unwrap};
 pub use write::{Mode, db_pointer, write_document, write_value};
 
 #[cfg(test)]

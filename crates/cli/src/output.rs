@@ -3,12 +3,14 @@
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, ensure};
 use flate2::{Compression, write::GzEncoder};
 use tempfile::{TempDir, TempPath};
 
 const BUFFER_BYTES: usize = 256 << 10;
+const SYNC_BYTES: usize = 16 << 20;
 const UNFINISHED: &str = ".ebbdb-unfinished-";
 
 /// Whether the reader of our output went away, as `head` does.
@@ -34,8 +36,8 @@ pub struct Output {
 
 enum Sink {
     Stream(Box<dyn Write>),
-    Plain(File),
-    Gzipped(Box<GzEncoder<File>>),
+    Plain(SyncingFile),
+    Gzipped(Box<GzEncoder<SyncingFile>>),
 }
 
 impl Output {
@@ -51,6 +53,7 @@ impl Output {
         let target = resolve(path).with_context(failed)?;
         let temporary = tempfile::Builder::new().prefix(UNFINISHED).tempfile_in(parent(&target));
         let (file, temporary) = temporary.with_context(failed)?.into_parts();
+        let file = SyncingFile { file, unsynced: 0, syncing: None };
         let sink = match is_gzipped(path) {
             true => Sink::Gzipped(Box::new(GzEncoder::new(file, Compression::new(2)))),
             false => Sink::Plain(file),
@@ -62,8 +65,8 @@ impl Output {
     pub fn finish(self) -> Result<()> {
         match self.writer.into_inner().map_err(io::IntoInnerError::into_error)? {
             Sink::Stream(mut stream) => stream.flush()?,
-            Sink::Plain(file) => file.sync_all()?,
-            Sink::Gzipped(encoder) => encoder.finish()?.sync_all()?,
+            Sink::Plain(file) => file.finish()?,
+            Sink::Gzipped(encoder) => encoder.finish()?.finish()?,
         }
         if let Some((temporary, target)) = self.rename {
             temporary.persist(&target).with_context(|| format!("can't write {}", target.display()))?;
@@ -100,6 +103,40 @@ impl Write for Sink {
 
     fn flush(&mut self) -> io::Result<()> {
         self.writer().flush()
+    }
+}
+
+/// A file that goes to the disk while it is still being written, so that the last sync has little left to do.
+struct SyncingFile {
+    file: File,
+    unsynced: usize,
+    syncing: Option<JoinHandle<io::Result<()>>>,
+}
+
+impl SyncingFile {
+    /// A failed sync is reported only once, so each one's result counts.
+    fn join(&mut self) -> io::Result<()> {
+        self.syncing.take().map_or(Ok(()), |sync| sync.join().expect("a sync does not panic"))
+    }
+
+    fn finish(mut self) -> io::Result<()> {
+        self.join()?;
+        self.file.sync_all()
+    }
+}
+
+impl Write for SyncingFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.unsynced >= SYNC_BYTES && self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
+            self.join()?;
+            let file = self.file.try_clone()?;
+            (self.unsynced, self.syncing) = (0, Some(thread::spawn(move || file.sync_data())));
+        }
+        self.file.write(bytes).inspect(|written| self.unsynced += written)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.file.flush()
     }
 }
 

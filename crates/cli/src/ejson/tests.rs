@@ -74,6 +74,7 @@ fn bad_values_name_their_cause() {
         (r#"{"$numberInt": "1", "b": 2}"#, "stands alone"),
         (r#"{"b\u0000": 1}"#, "null character"),
         (r#""\ud83d""#, "surrogate"),
+        (r#"{"$numberDecimal": ""}"#, "holds a number"),
         ("007", "expected a number"),
         ("1e999", "expected a number"),
         ("yes", "expected a value"),

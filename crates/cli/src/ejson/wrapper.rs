@@ -91,6 +91,12 @@ pub fn construct(name: &str, out: &mut Vec<u8>, start: usize) -> Result<ElementT
     Ok(replace(out, start, &value))
 }
 
+/// The decimal that the text spells exactly.
+pub fn parse_decimal(text: &str) -> Option<bson::Decimal128> {
+    // The `bson` crate reads "", "." and "E1" as zero. A double has the same syntax, and is strict about it.
+    text.parse::<f64>().ok().and(text.parse().ok())
+}
+
 fn replace(out: &mut Vec<u8>, start: usize, value: &RawBson) -> ElementType {
     out.truncate(start);
     encode::value(out, value.as_raw_bson_ref())
@@ -105,7 +111,7 @@ fn single(name: &str, content: Ref) -> Option<RawBson> {
         ("$numberInt", Ref::String(text)) => RawBson::Int32(text.parse().ok()?),
         ("$numberLong", Ref::String(text)) => RawBson::Int64(text.parse().ok()?),
         ("$numberDouble", Ref::String(text)) => RawBson::Double(text.parse().ok()?),
-        ("$numberDecimal", Ref::String(text)) => RawBson::Decimal128(text.parse().ok()?),
+        ("$numberDecimal", Ref::String(text)) => RawBson::Decimal128(parse_decimal(text)?),
         ("$binary", Ref::Document(parts)) => binary(pair(parts, "base64", "subType")?)?,
         ("$uuid", Ref::String(text)) => RawBson::Binary(bson::Uuid::parse_str(text).ok()?.into()),
         ("$regularExpression", Ref::Document(parts)) => regex(pair(parts, "pattern", "options")?)?,

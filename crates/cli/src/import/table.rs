@@ -58,8 +58,9 @@ impl Table {
             let cells = sample.iter().map(|(row, _)| row.cell(column)).filter(|cell| !cell.is_empty());
             let cells: Vec<_> = cells.map(String::from_utf8_lossy).collect();
             // If one postcode must stay text, all must, or a query would have to try both types.
-            let is_text =
-                args.text.contains(name) || args.dates.contains(name) || cells.iter().any(|c| cell::is_code(c));
+            let is_text = args.text.contains(name)
+                || args.dates.contains(name)
+                || cells.iter().any(|c| cell::is_code(cell::text(c)));
             let field = place(&mut fields, name);
             (field.column, field.is_text) = (Some(column), is_text);
             if !is_text {

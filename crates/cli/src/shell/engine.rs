@@ -21,7 +21,8 @@ use super::types::Types;
 use crate::{interrupt, report};
 
 /// The BSON types, which the native functions need before the rest can load.
-const VALUES: &str = include_str!("js/values.js");
+const TYPES: [(&str, &str); 2] =
+    [("values.js", include_str!("js/values.js")), ("conversion.js", include_str!("js/conversion.js"))];
 const API: [(&str, &str); 6] = [
     ("errors.js", include_str!("js/errors.js")),
     ("cursor.js", include_str!("js/cursor.js")),
@@ -72,7 +73,7 @@ impl<'js> Engine<'js> {
             self.evaluate::<Function>(source, name.into(), false)?.call((self.shell.clone(), native.clone()))
         };
         native::add_basics(&native)?;
-        include("values.js", VALUES)?;
+        TYPES.iter().try_for_each(|(name, source)| include(name, source))?;
         let types = Types::new(&self.shell.get("types")?)?;
         Rc::new(Native { host: self.host.clone(), types }).add_to(&native)?;
         let engine = self.clone();
@@ -159,7 +160,7 @@ impl<'js> Engine<'js> {
         if let Err(failure) = self.ctx.drain_jobs() {
             return Err(self.ctx.throw(failure.into_value(&self.ctx)?));
         }
-        self.call("throwUnhandled", ())
+        self.call("finishStatement", ())
     }
 
     fn report(&self, error: &rquickjs::Error, statement: &Statement, origin: Origin) {

@@ -34,7 +34,8 @@ impl<'js> Types<'js> {
             Ref::Binary(binary) => {
                 self.make("binary", (BASE64_STANDARD.encode(binary.bytes), u8::from(binary.subtype)))
             }
-            Ref::Timestamp(stamp) => self.make("timestamp", (stamp.time, stamp.increment)),
+            // rquickjs would make a large u32 negative.
+            Ref::Timestamp(stamp) => self.make("timestamp", (f64::from(stamp.time), f64::from(stamp.increment))),
             Ref::RegularExpression(regex) => self.make("regex", (regex.pattern.as_str(), regex.options.as_str())),
             Ref::JavaScriptCode(code) => self.make("code", (code,)),
             Ref::JavaScriptCodeWithScope(code) => self.make("code", (code.code, self.decode_document(code.scope)?)),

@@ -52,7 +52,7 @@ impl Token<'_> {
 pub fn is_prefix_word(word: &str) -> bool {
     matches!(word, "await" | "case" | "catch" | "class" | "const" | "delete" | "do" | "else" | "extends" | "finally")
         || matches!(word, "for" | "function" | "if" | "in" | "instanceof" | "let" | "new" | "return" | "switch")
-        || matches!(word, "throw" | "try" | "typeof" | "var" | "void" | "while" | "yield")
+        || matches!(word, "of" | "throw" | "try" | "typeof" | "var" | "void" | "while" | "yield")
 }
 
 /// Templates nested deeper than this are not looked into, which bounds the recursion.

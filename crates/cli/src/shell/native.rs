@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use bson::oid::ObjectId;
-use bson::{Decimal128, RawBsonRef, RawDocument};
+use bson::{RawBsonRef, RawDocument};
 use rquickjs::convert::List;
 use rquickjs::{Array, Ctx, Exception, Function, Object, Result, Value};
 
@@ -19,12 +19,12 @@ use crate::{dates, encode};
 /// How long `sleep` can overlook Ctrl-C.
 const NAP: Duration = Duration::from_millis(20);
 
-/// Adds the functions that need no [`Types`], and from which `js/values.js` makes them.
+/// Adds the functions that need no [`Types`], and from which the scripts make them.
 pub fn add_basics<'js>(native: &Object<'js>) -> Result<()> {
     let ctx = native.ctx();
-    let decimal = |ctx: Ctx<'js>, text: String| match text.parse::<Decimal128>() {
-        Ok(number) => Ok(number.to_string()),
-        Err(_) => Err(Exception::throw_type(&ctx, &format!("{text:?} is not a decimal number of at most 34 digits"))),
+    let decimal = |ctx: Ctx<'js>, text: String| match ejson::parse_decimal(&text) {
+        Some(number) => Ok(number.to_string()),
+        None => Err(Exception::throw_type(&ctx, &format!("{text:?} is not a decimal number of at most 34 digits"))),
     };
     let date = |ctx: Ctx<'js>, text: String| {
         dates::parse(&text).map(|millis| millis as f64).map_err(|error| Exception::throw_type(&ctx, &error.to_string()))

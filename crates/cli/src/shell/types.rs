@@ -21,7 +21,7 @@ pub struct Types<'js> {
     pub get_time: Function<'js>,
     /// The functions that make the rarer types, by name.
     pub makers: Object<'js>,
-    /// Says how any other value is stored; see `lower` in `js/values.js`.
+    /// Says how any other value is stored; see `lower` in `js/conversion.js`.
     pub lower: Function<'js>,
     /// The property that holds an ObjectId's digits or a Long's BigInt.
     pub value: Atom<'js>,
@@ -37,7 +37,7 @@ pub struct Types<'js> {
 }
 
 impl<'js> Types<'js> {
-    /// Reads the table that `js/values.js` leaves in `shell.types`.
+    /// Reads the table that `js/conversion.js` leaves in `shell.types`.
     pub fn new(table: &Object<'js>) -> Result<Self> {
         let ctx = table.ctx();
         let symbol = |name: &str| Atom::from_value(ctx.clone(), &table.get::<_, Value>(name)?);

@@ -31,7 +31,12 @@ class Collection {
   }
 
   find(filter, projection, options) {
-    const command = defined({ find: this._name, filter: filterOf(filter), projection: projection ?? undefined, ...options });
+    const command = defined({
+      find: this._name,
+      filter: filterOf(filter),
+      projection: projection ?? undefined,
+      ...options,
+    });
     return this._explain ? new ExplainCursor(this._db, command, this._verbosity) : new FindCursor(this._db, command);
   }
 
@@ -45,7 +50,9 @@ class Collection {
     const [pipeline, { explain, batchSize, ...options } = {}] = Array.isArray(stages[0]) ? stages : [stages];
     const command = { aggregate: this._name, pipeline, cursor: defined({ batchSize }), ...options };
     if (this._explain) return this._explain(command);
-    return explain ? shell.explain(this._db, command, explain === true ? undefined : explain) : new Cursor(this._db, command)._start();
+    return explain
+      ? shell.explain(this._db, command, explain === true ? undefined : explain)
+      : new Cursor(this._db, command)._start();
   }
 
   countDocuments(filter, options) {
@@ -53,9 +60,15 @@ class Collection {
     return this._explain ? count : Number(count);
   }
 
-  count(filter, options) { return this.countDocuments(filter, options); }
-  estimatedDocumentCount(options) { return this.countDocuments({}, options); }
-  distinct(key, filter, options) { return this._ask('distinct', { key, query: filterOf(filter), ...options }, 'values'); }
+  count(filter, options) {
+    return this.countDocuments(filter, options);
+  }
+  estimatedDocumentCount(options) {
+    return this.countDocuments({}, options);
+  }
+  distinct(key, filter, options) {
+    return this._ask('distinct', { key, query: filterOf(filter), ...options }, 'values');
+  }
 
   /** A view of the collection whose reads, updates and deletes give their plan and change nothing. */
   explain(verbosity) {
@@ -68,7 +81,11 @@ class Collection {
   createIndexes(keys, options = {}) {
     if (!Array.isArray(keys)) refuse('createIndexes takes an array of key patterns');
     const { writeConcern, comment, commitQuorum, maxTimeMS, ...rest } = document(options, 'the options');
-    const indexes = keys.map((key) => ({ key: document(key, 'the key pattern'), name: indexName(key), ...defined(rest) }));
+    const indexes = keys.map((key) => ({
+      key: document(key, 'the key pattern'),
+      name: indexName(key),
+      ...defined(rest),
+    }));
     this.runCommand('createIndexes', defined({ indexes, writeConcern, comment, maxTimeMS }));
     return indexes.map((index) => index.name);
   }
@@ -79,22 +96,41 @@ class Collection {
     return this.createIndexes([key], options)[0];
   }
 
-  ensureIndex(...parameters) { return [this.createIndex(...parameters)]; }
-  getIndexes() { return new Cursor(this._db, { listIndexes: this._name }).toArray(); }
-  getIndexSpecs() { return this.getIndexes(); }
-  getIndices() { return this.getIndexes(); }
-  getIndexKeys() { return this.getIndexes().map((index) => index.key); }
-  dropIndexes(index = '*') { return this.runCommand('dropIndexes', { index }); }
-  hideIndex(index) { return this._modifyIndex(index, { hidden: true }); }
-  unhideIndex(index) { return this._modifyIndex(index, { hidden: false }); }
+  ensureIndex(...parameters) {
+    return [this.createIndex(...parameters)];
+  }
+  getIndexes() {
+    return new Cursor(this._db, { listIndexes: this._name }).toArray();
+  }
+  getIndexSpecs() {
+    return this.getIndexes();
+  }
+  getIndices() {
+    return this.getIndexes();
+  }
+  getIndexKeys() {
+    return this.getIndexes().map((index) => index.key);
+  }
+  dropIndexes(index = '*') {
+    return this.runCommand('dropIndexes', { index });
+  }
+  hideIndex(index) {
+    return this._modifyIndex(index, { hidden: true });
+  }
+  unhideIndex(index) {
+    return this._modifyIndex(index, { hidden: false });
+  }
 
   dropIndex(index) {
-    if (index === undefined || index === '*') refuse('dropIndex takes a name or a key pattern; dropIndexes() drops all');
+    if (index === undefined || index === '*')
+      refuse('dropIndex takes a name or a key pattern; dropIndexes() drops all');
     return this.dropIndexes(index);
   }
 
   _modifyIndex(index, change) {
-    return this.runCommand('collMod', { index: { [typeof index === 'string' ? 'name' : 'keyPattern']: index, ...change } });
+    return this.runCommand('collMod', {
+      index: { [typeof index === 'string' ? 'name' : 'keyPattern']: index, ...change },
+    });
   }
 
   drop(options) {
@@ -110,24 +146,60 @@ class Collection {
     return this._db.adminCommand({ renameCollection: this.getFullName(), to: `${this._db._name}.${name}`, dropTarget });
   }
 
-  stats(options) { return this.runCommand('collStats', defined({ scale: isDocument(options) ? options.scale : options })); }
-  dataSize() { return Number(this.stats().size); }
-  storageSize() { return Number(this.stats().storageSize); }
-  totalIndexSize() { return Number(this.stats().totalIndexSize); }
-  totalSize() { return this.storageSize() + this.totalIndexSize(); }
-  validate(options) { return this.runCommand('validate', isDocument(options) ? options : defined({ full: options })); }
-  exists() { return this._db.getCollectionInfos({ name: this._name })[0] ?? null; }
-  isCapped() { return Boolean(this.exists()?.options.capped); }
-  getName() { return this._name; }
-  getFullName() { return `${this._db._name}.${this._name}`; }
-  getDB() { return this._db; }
-  getMongo() { return this._db.getMongo(); }
-  getCollection(name) { return this._db.getCollection(`${this._name}.${name}`); }
-  help() { shell.listMethods(Collection); }
-  toString() { return this.getFullName(); }
-  toJSON() { return this.getFullName(); }
-  toBSON() { refuse(`${this} is a collection, not a value`); }
-  [shell.inspect]() { return this.getFullName(); }
+  stats(options) {
+    return this.runCommand('collStats', defined({ scale: isDocument(options) ? options.scale : options }));
+  }
+  dataSize() {
+    return Number(this.stats().size);
+  }
+  storageSize() {
+    return Number(this.stats().storageSize);
+  }
+  totalIndexSize() {
+    return Number(this.stats().totalIndexSize);
+  }
+  totalSize() {
+    return this.storageSize() + this.totalIndexSize();
+  }
+  validate(options) {
+    return this.runCommand('validate', isDocument(options) ? options : defined({ full: options }));
+  }
+  exists() {
+    return this._db.getCollectionInfos({ name: this._name })[0] ?? null;
+  }
+  isCapped() {
+    return Boolean(this.exists()?.options.capped);
+  }
+  getName() {
+    return this._name;
+  }
+  getFullName() {
+    return `${this._db._name}.${this._name}`;
+  }
+  getDB() {
+    return this._db;
+  }
+  getMongo() {
+    return this._db.getMongo();
+  }
+  getCollection(name) {
+    return this._db.getCollection(`${this._name}.${name}`);
+  }
+  help() {
+    shell.listMethods(Collection);
+  }
+  toString() {
+    return this.getFullName();
+  }
+  toJSON() {
+    return this.getFullName();
+  }
+  toBSON() {
+    refuse(`${this} is a collection, not a value`);
+  }
+  [shell.inspect]() {
+    return this.getFullName();
+  }
 }
 
 const EXPLAINABLE = `find findOne aggregate count countDocuments distinct update updateOne updateMany replaceOne remove
@@ -139,7 +211,8 @@ const EXPLAINABLE = `find findOne aggregate count countDocuments distinct update
  */
 shell.namesCollections = (type) => {
   const get = (target, name, self) => {
-    if (typeof name === 'symbol' || name in target || name[0] === '_' || name === 'then') return Reflect.get(target, name, self);
+    if (typeof name === 'symbol' || name in target || name[0] === '_' || name === 'then')
+      return Reflect.get(target, name, self);
     shell.lastUnknown = name;
     return self.getCollection(name);
   };

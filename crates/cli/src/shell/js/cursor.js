@@ -5,6 +5,20 @@ const { defined, refuse } = shell;
 /** Enough documents to hide the cost of a command, and few enough to stay in the processor's cache. */
 const BATCH = 1000;
 
+/** The cursors that the database holds open, each with its snapshot: a weak reference, and how to close it. */
+const open = new Map();
+let sweepAt = 100;
+
+/** Closes the cursors that no script can reach any more, so that they hold back no space. */
+shell.closeAbandoned = () => {
+  for (const [reference, [db, kill]] of open) {
+    const cursor = reference.deref();
+    if (!cursor) db.runCommand(kill);
+    if (!cursor || cursor.isClosed()) open.delete(reference);
+  }
+  sweepAt = 2 * open.size + 100;
+};
+
 class Cursor {
   #db;
   #id = null;
@@ -35,10 +49,19 @@ class Cursor {
     const batchSize = (this._command.cursor ?? this._command).batchSize || BATCH;
     const command = this.#id === null ? this._command : { getMore: this.#id, collection: this.#collection, batchSize };
     const { id, ns, firstBatch, nextBatch } = this.#db.runCommand(command).cursor;
+    const isFirst = this.#id === null;
     this.#id = new Long(id);
     this.#collection = ns.slice(ns.indexOf('.') + 1);
+    if (isFirst && !this.isClosed()) {
+      if (open.size >= sweepAt) shell.closeAbandoned();
+      open.set(new WeakRef(this), [this.#db, this.#kill()]);
+    }
     this.#batch = firstBatch ?? nextBatch;
     this.#next = 0;
+  }
+
+  #kill() {
+    return { killCursors: this.#collection, cursors: [this.#id] };
   }
 
   hasNext() {
@@ -56,7 +79,9 @@ class Cursor {
     return value;
   }
 
-  tryNext() { return this.next(); }
+  tryNext() {
+    return this.next();
+  }
 
   *[Symbol.iterator]() {
     while (this.hasNext()) yield this.next();
@@ -85,7 +110,7 @@ class Cursor {
   }
 
   close() {
-    if (this.#id !== null && !this.isClosed()) this.#db.runCommand({ killCursors: this.#collection, cursors: [this.#id] });
+    if (this.#id !== null && !this.isClosed()) this.#db.runCommand(this.#kill());
     this.#id = new Long(0);
     this.#next = this.#batch.length;
   }
@@ -96,16 +121,36 @@ class Cursor {
     return this;
   }
 
-  batchSize(batchSize) { return this._set(this._command.cursor ? { cursor: { batchSize } } : { batchSize }); }
-  maxTimeMS(maxTimeMS) { return this._set({ maxTimeMS }); }
-  explain(verbosity) { return shell.explain(this.#db, this._command, verbosity); }
-  isClosed() { return this.#id !== null && this.#id.isZero(); }
-  isExhausted() { return this.isClosed() && this.objsLeftInBatch() === 0; }
-  objsLeftInBatch() { return this.#batch.length - this.#next; }
-  pretty() { return this; }
-  toBSON() { refuse('a cursor is not a value; call toArray() on it'); }
-  toJSON() { return this.toArray(); }
-  [shell.inspect]() { return this.toArray(); }
+  batchSize(batchSize) {
+    return this._set(this._command.cursor ? { cursor: { batchSize } } : { batchSize });
+  }
+  maxTimeMS(maxTimeMS) {
+    return this._set({ maxTimeMS });
+  }
+  explain(verbosity) {
+    return shell.explain(this.#db, this._command, verbosity);
+  }
+  isClosed() {
+    return this.#id !== null && this.#id.isZero();
+  }
+  isExhausted() {
+    return this.isClosed() && this.objsLeftInBatch() === 0;
+  }
+  objsLeftInBatch() {
+    return this.#batch.length - this.#next;
+  }
+  pretty() {
+    return this;
+  }
+  toBSON() {
+    refuse('a cursor is not a value; call toArray() on it');
+  }
+  toJSON() {
+    return this.toArray();
+  }
+  [shell.inspect]() {
+    return this.toArray();
+  }
 }
 
 class FindCursor extends Cursor {
@@ -123,24 +168,60 @@ class FindCursor extends Cursor {
     return Number(this.#db.runCommand(defined(command)).n);
   }
 
-  size() { return this.count(); }
-  sort(sort) { return this._set({ sort }); }
-  skip(skip) { return this._set({ skip }); }
-  limit(limit) { return this._set({ limit: limit < 0 ? -limit : limit }); }
-  hint(hint) { return this._set({ hint }); }
-  projection(projection) { return this._set({ projection }); }
-  project(projection) { return this._set({ projection }); }
-  comment(comment) { return this._set({ comment }); }
-  collation(collation) { return this._set({ collation }); }
-  min(min) { return this._set({ min }); }
-  max(max) { return this._set({ max }); }
-  allowDiskUse(allowDiskUse = true) { return this._set({ allowDiskUse }); }
-  noCursorTimeout() { return this._set({ noCursorTimeout: true }); }
-  returnKey(returnKey = true) { return this._set({ returnKey }); }
-  showRecordId() { return this._set({ showRecordId: true }); }
-  tailable() { return this._set({ tailable: true }); }
-  readConcern(level) { return this._set({ readConcern: { level } }); }
-  readPref() { return this; }
+  size() {
+    return this.count();
+  }
+  sort(sort) {
+    return this._set({ sort });
+  }
+  skip(skip) {
+    return this._set({ skip });
+  }
+  limit(limit) {
+    return this._set({ limit: limit < 0 ? -limit : limit });
+  }
+  hint(hint) {
+    return this._set({ hint });
+  }
+  projection(projection) {
+    return this._set({ projection });
+  }
+  project(projection) {
+    return this._set({ projection });
+  }
+  comment(comment) {
+    return this._set({ comment });
+  }
+  collation(collation) {
+    return this._set({ collation });
+  }
+  min(min) {
+    return this._set({ min });
+  }
+  max(max) {
+    return this._set({ max });
+  }
+  allowDiskUse(allowDiskUse = true) {
+    return this._set({ allowDiskUse });
+  }
+  noCursorTimeout() {
+    return this._set({ noCursorTimeout: true });
+  }
+  returnKey(returnKey = true) {
+    return this._set({ returnKey });
+  }
+  showRecordId() {
+    return this._set({ showRecordId: true });
+  }
+  tailable() {
+    return this._set({ tailable: true });
+  }
+  readConcern(level) {
+    return this._set({ readConcern: { level } });
+  }
+  readPref() {
+    return this;
+  }
 }
 
 /** What `explain().find()` returns: it takes a cursor's options, and its value is the plan. */
@@ -152,10 +233,18 @@ class ExplainCursor extends FindCursor {
     this.#verbosity = verbosity;
   }
 
-  finish() { return this.explain(this.#verbosity); }
-  next() { return this.finish(); }
-  toBSON() { return this.finish(); }
-  [shell.inspect]() { return this.finish(); }
+  finish() {
+    return this.explain(this.#verbosity);
+  }
+  next() {
+    return this.finish();
+  }
+  toBSON() {
+    return this.finish();
+  }
+  [shell.inspect]() {
+    return this.finish();
+  }
 }
 
 shell.explain = (db, explain, verbosity) => {

@@ -46,7 +46,9 @@ shell.defined = (fields) => {
 /** Adds methods that say by name what ebbdb lacks. */
 shell.lacks = (type, names) => {
   for (const name of names.split(' ')) {
-    Object.defineProperty(type.prototype, name, { value: () => shell.refuse(`the ebbdb shell does not support ${name}()`) });
+    Object.defineProperty(type.prototype, name, {
+      value: () => shell.refuse(`the ebbdb shell does not support ${name}()`),
+    });
   }
 };
 

@@ -39,7 +39,12 @@ function toJson(value) {
   return `[${Array.from(value, (item) => native.toJson(item, true)).join(',')}]`;
 }
 
-const text = (value) => (typeof value === 'string' ? value : native.json && typeof value === 'object' ? toJson(value) : native.inspect(value, true));
+const text = (value) =>
+  typeof value === 'string'
+    ? value
+    : native.json && typeof value === 'object'
+      ? toJson(value)
+      : native.inspect(value, true);
 const print = (...values) => native.print(values.map(text).join(' '));
 const printjson = (value) => native.print(native.json ? toJson(value) : native.inspect(value, true));
 
@@ -61,7 +66,12 @@ shell.show = (value) => {
   if (native.json) native.print(toJson(value instanceof Listing ? value.value : value));
   else if (value instanceof Listing) value.text && print(value.text);
   else if (value instanceof Cursor && !(value instanceof ExplainCursor)) showPage(value);
-  else print(typeof value === 'string' ? value.replace(/[\0-\b\v-\x1f\x7f-\x9f]/g, (control) => native.quote(control).slice(1, -1)) : value);
+  else
+    print(
+      typeof value === 'string'
+        ? value.replace(/[\0-\b\v-\x1f\x7f-\x9f]/g, (control) => native.quote(control).slice(1, -1))
+        : value,
+    );
 };
 
 function use(name) {
@@ -102,9 +112,16 @@ shell.runShellCommand = (line) => {
   return commands[name](argument.replace(/^(["'])(.*)\1$/, '$2'));
 };
 
+/** `compact` waits for open cursors, and the user may not know that `it` keeps one. */
+shell.closeUnnamed = () => {
+  lastCursor = lastValue = undefined;
+  shell.closeAbandoned();
+};
+
 shell.databaseName = () => String(db);
 
-shell.throwUnhandled = () => {
+shell.finishStatement = () => {
+  shell.closeAbandoned();
   for (const reason of rejections.values()) throw reason;
 };
 
@@ -128,7 +145,8 @@ shell.describe = (error, source) => {
 };
 
 function membersOf(value) {
-  const names = value instanceof Database ? value.getCollectionNames().filter((name) => /^[a-z][\w.]*$/i.test(name)) : [];
+  const names =
+    value instanceof Database ? value.getCollectionNames().filter((name) => /^[a-z][\w.]*$/i.test(name)) : [];
   for (let holder = value; holder && holder !== Object.prototype; holder = Object.getPrototypeOf(holder)) {
     // The methods that only refuse are the ones that can't be redefined.
     const isOffered = (name) => holder === value || Object.getOwnPropertyDescriptor(holder, name).configurable;
@@ -137,7 +155,12 @@ function membersOf(value) {
   return names.filter((name) => /^[a-z]/i.test(name) && !['constructor', 'toBSON', 'toJSON'].includes(name));
 }
 
-shell.listMethods = (type) => print(membersOf(Object.create(type.prototype, { getCollectionNames: { value: () => [] } })).sort().join('\n'));
+shell.listMethods = (type) =>
+  print(
+    membersOf(Object.create(type.prototype, { getCollectionNames: { value: () => [] } }))
+      .sort()
+      .join('\n'),
+  );
 
 /** The word before the cursor, and what it could become. Nothing that the user typed is run. */
 shell.complete = (line) => {
@@ -146,14 +169,24 @@ shell.complete = (line) => {
   let names;
   if (/^\s*use\s+$/.test(before)) names = mongo.getDBNames().map(plain);
   else if (/^\s*show\s+$/.test(before)) names = ['collections', 'dbs'];
-  else if (path.startsWith('.')) names = membersOf(/getCollection\([^()]*\)$/.test(before) ? db.getCollection('any') : new FindCursor());
-  else if (path) names = membersOf(path.slice(0, -1).split('.').reduce((value, name) => value?.[name], globalThis));
-  else if (typed) names = [...membersOf(globalThis), ...Object.keys(commands), ...`${OPERATORS} ${OPTIONS}`.split(/\s+/)];
+  else if (path.startsWith('.'))
+    names = membersOf(/getCollection\([^()]*\)$/.test(before) ? db.getCollection('any') : new FindCursor());
+  else if (path)
+    names = membersOf(
+      path
+        .slice(0, -1)
+        .split('.')
+        .reduce((value, name) => value?.[name], globalThis),
+    );
+  else if (typed)
+    names = [...membersOf(globalThis), ...Object.keys(commands), ...`${OPERATORS} ${OPTIONS}`.split(/\s+/)];
   return [typed, [...new Set(names)].filter((name) => name.startsWith(typed)).sort()];
 };
 
 Object.defineProperties(globalThis, {
-  [native.rejectionHook]: { value: (promise, reason, isHandled) => (isHandled ? rejections.delete(promise) : rejections.set(promise, reason)) },
+  [native.rejectionHook]: {
+    value: (promise, reason, isHandled) => (isHandled ? rejections.delete(promise) : rejections.set(promise, reason)),
+  },
   __lastValue: {
     value() {
       if (lastValue === undefined) refuse('this line begins with `.`, but the statement before it left no value');
@@ -169,7 +202,7 @@ Object.assign(globalThis, {
   use,
   print,
   printjson,
-  printjsononeline: (value) => print(native.inspect(value, true).replace(/\n */g, ' ')),
+  printjsononeline: (value) => print(shell.oneLine(value)),
   tojson: (value) => native.inspect(value, false),
   console: {
     ...Object.fromEntries(['log', 'info', 'warn', 'error', 'debug'].map((name) => [name, print])),

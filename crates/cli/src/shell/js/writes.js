@@ -9,27 +9,43 @@ function hasOperators(update) {
 }
 
 const operators = (update) => (hasOperators(update) ? update : refuse('Update document requires atomic operators'));
-const replacement = (value) => (hasOperators(value) ? refuse('Replacement document must not contain atomic operators') : value);
+const replacement = (value) =>
+  hasOperators(value) ? refuse('Replacement document must not contain atomic operators') : value;
 
 /** Turns each kind of operation into its command's name and statement. Other options pass on, to be judged there. */
 const STATEMENTS = {
   __proto__: null,
   insertOne: (operation) => ['insert', document(operation.document ?? operation, 'what is inserted')],
-  updateOne: ({ filter, update, ...options }) => ['update', change(filter, operators(update), options)],
-  updateMany: ({ filter, update, ...options }) => ['update', change(filter, operators(update), { ...options, multi: true })],
+  updateOne: ({ filter, update, ...options }) => [
+    'update',
+    change(filter, operators(update), { ...options, multi: false }),
+  ],
+  updateMany: ({ filter, update, ...options }) => [
+    'update',
+    change(filter, operators(update), { ...options, multi: true }),
+  ],
   replaceOne: ({ filter, replacement: value, ...options }) => ['update', change(filter, replacement(value), options)],
   deleteOne: ({ filter, ...options }) => ['delete', removal(filter, 1, options)],
   deleteMany: ({ filter, ...options }) => ['delete', removal(filter, 0, options)],
 };
 
-const change = (filter, u, options) => defined({ q: document(filter, 'the filter'), u, ...options });
-const removal = (filter, limit, options) => defined({ q: document(filter, 'the filter'), limit, ...options });
+const change = (filter, u, options) => defined({ ...options, q: document(filter, 'the filter'), u });
+const removal = (filter, limit, options) => defined({ ...options, q: document(filter, 'the filter'), limit });
 
 /** Divides a method's options into the command's and the statement's. */
 function divide(options) {
   if (options === undefined) return [];
-  const { writeConcern, w, j, wtimeout, comment, bypassDocumentValidation, maxTimeMS, let: variables, ...statement } =
-    document(options, 'the options');
+  const {
+    writeConcern,
+    w,
+    j,
+    wtimeout,
+    comment,
+    bypassDocumentValidation,
+    maxTimeMS,
+    let: variables,
+    ...statement
+  } = document(options, 'the options');
   return [defined({ writeConcern, comment, bypassDocumentValidation, maxTimeMS, let: variables }), statement];
 }
 
@@ -98,7 +114,13 @@ function update(collection, kind, operation, options) {
   if (kind.startsWith('delete')) return { acknowledged: true, deletedCount: reply.n };
   const upsertedCount = reply.upserted?.length ?? 0;
   const insertedId = upsertedCount ? reply.upserted[0]._id : null;
-  return { acknowledged: true, insertedId, matchedCount: reply.n - upsertedCount, modifiedCount: reply.nModified, upsertedCount };
+  return {
+    acknowledged: true,
+    insertedId,
+    matchedCount: reply.n - upsertedCount,
+    modifiedCount: reply.nModified,
+    upsertedCount,
+  };
 }
 
 function findAndModify(collection, filter, action, options = {}) {
@@ -106,7 +128,14 @@ function findAndModify(collection, filter, action, options = {}) {
   if (![undefined, 'before', 'after'].includes(returnDocument)) refuse("returnDocument is 'before' or 'after'");
   const wantsNew = returnDocument ? returnDocument === 'after' : returnNewDocument;
   const query = document(filter, 'the filter');
-  const command = defined({ findAndModify: collection._name, query, fields: projection, new: wantsNew, ...rest, ...action });
+  const command = defined({
+    findAndModify: collection._name,
+    query,
+    fields: projection,
+    new: wantsNew,
+    ...rest,
+    ...action,
+  });
   if (collection._explain) return collection._explain(command);
   const reply = collection._db.runCommand(command);
   return includeResultMetadata ? reply : reply.value;
@@ -126,9 +155,15 @@ class Bulk {
     return this;
   }
 
-  insert(document) { return this.#add('insertOne', { document }); }
-  execute() { return this.#execute(); }
-  [shell.inspect]() { return { operations: this.#operations.length }; }
+  insert(document) {
+    return this.#add('insertOne', { document });
+  }
+  execute() {
+    return this.#execute();
+  }
+  [shell.inspect]() {
+    return { operations: this.#operations.length };
+  }
 
   find(filter) {
     const given = { filter };
@@ -149,7 +184,10 @@ class Bulk {
 
 shell.Writes = class {
   insertOne(value, options) {
-    return { acknowledged: true, insertedId: single(this, ['insert', document(value, 'what is inserted')], options)[1] };
+    return {
+      acknowledged: true,
+      insertedId: single(this, ['insert', document(value, 'what is inserted')], options)[1],
+    };
   }
 
   insertMany(values, options) {
@@ -158,7 +196,8 @@ shell.Writes = class {
   }
 
   bulkWrite(operations, options) {
-    if (!Array.isArray(operations) || operations.length === 0) refuse('bulkWrite takes an array of at least one operation');
+    if (!Array.isArray(operations) || operations.length === 0)
+      refuse('bulkWrite takes an array of at least one operation');
     const runs = [];
     operations.forEach((operation, index) => {
       const [kind] = Object.keys(document(operation, 'each operation'));
@@ -174,21 +213,45 @@ shell.Writes = class {
     return tally.finish();
   }
 
-  updateOne(filter, value, options) { return update(this, 'updateOne', { filter, update: value }, options); }
-  updateMany(filter, value, options) { return update(this, 'updateMany', { filter, update: value }, options); }
-  replaceOne(filter, value, options) { return update(this, 'replaceOne', { filter, replacement: value }, options); }
-  deleteOne(filter, options) { return update(this, 'deleteOne', { filter }, options); }
-  deleteMany(filter, options) { return update(this, 'deleteMany', { filter }, options); }
-  findOneAndUpdate(filter, value, options) { return findAndModify(this, filter, { update: operators(value) }, options); }
-  findOneAndReplace(filter, value, options) { return findAndModify(this, filter, { update: replacement(value) }, options); }
-  findOneAndDelete(filter, options) { return findAndModify(this, filter, { remove: true }, options); }
-  findAndModify({ query = {}, ...options }) { return findAndModify(this, query, {}, options); }
-  initializeOrderedBulkOp() { return new Bulk(this, true); }
-  initializeUnorderedBulkOp() { return new Bulk(this, false); }
+  updateOne(filter, value, options) {
+    return update(this, 'updateOne', { filter, update: value }, options);
+  }
+  updateMany(filter, value, options) {
+    return update(this, 'updateMany', { filter, update: value }, options);
+  }
+  replaceOne(filter, value, options) {
+    return update(this, 'replaceOne', { filter, replacement: value }, options);
+  }
+  deleteOne(filter, options) {
+    return update(this, 'deleteOne', { filter }, options);
+  }
+  deleteMany(filter, options) {
+    return update(this, 'deleteMany', { filter }, options);
+  }
+  findOneAndUpdate(filter, value, options) {
+    return findAndModify(this, filter, { update: operators(value) }, options);
+  }
+  findOneAndReplace(filter, value, options) {
+    return findAndModify(this, filter, { update: replacement(value) }, options);
+  }
+  findOneAndDelete(filter, options) {
+    return findAndModify(this, filter, { remove: true }, options);
+  }
+  findAndModify({ query = {}, ...options }) {
+    return findAndModify(this, query, {}, options);
+  }
+  initializeOrderedBulkOp() {
+    return new Bulk(this, true);
+  }
+  initializeUnorderedBulkOp() {
+    return new Bulk(this, false);
+  }
 
   // The older shell's methods.
 
-  insert(values, options) { return this.insertMany(Array.isArray(values) ? values : [values], options); }
+  insert(values, options) {
+    return this.insertMany(Array.isArray(values) ? values : [values], options);
+  }
 
   save(value, options) {
     if (value?._id === undefined) return this.insertOne(value, options);
