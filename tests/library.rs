@@ -233,3 +233,17 @@ fn a_damaged_document_can_be_replaced_or_deleted_by_its_id() {
         assert_valid(&database);
     }
 }
+
+#[test]
+fn hiding_an_index_does_not_undo_a_concurrent_change_of_its_lifetime() {
+    let (_, c) = empty();
+    c.create_index(index(doc! { "at": 1 }, lifetime(0))).run().unwrap();
+    std::thread::scope(|scope| {
+        scope.spawn(|| (0..300).for_each(|round| c.modify_index("at_1").hidden(round % 2 == 0).run().unwrap()));
+        for lifetime in (1..300).map(Duration::from_secs) {
+            c.modify_index("at_1").expire_after(lifetime).run().unwrap();
+            std::thread::yield_now();
+            assert_eq!(c.list_indexes().run().unwrap().remove(1).options.unwrap().expire_after, Some(lifetime));
+        }
+    });
+}

@@ -99,8 +99,10 @@ impl Store {
     }
 
     /// Gives the index of the same name the lifetime and the visibility of `spec`.
-    pub fn modify_index(&self, namespace: &str, spec: IndexSpec) -> Result<()> {
-        self.shared().modify_index(namespace, &spec)
+    ///
+    /// If it is no longer `old`, this fails with [`Retry`](crate::Error::Retry), rather than undo the other change.
+    pub fn modify_index(&self, namespace: &str, old: &IndexSpec, spec: &IndexSpec) -> Result<()> {
+        self.shared().modify_index(namespace, old, spec)
     }
 
     /// Pauses or resumes expiry, and says whether it was paused. What has already expired is deleted first.

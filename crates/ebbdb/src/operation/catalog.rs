@@ -173,21 +173,25 @@ pub(crate) fn modify_index(
     if seconds.is_none() && hidden.is_none() {
         fail!(InvalidOptions, "nothing to change in the index: give expireAfterSeconds or hidden");
     }
-    let snapshot = store.snapshot()?;
-    let old = match (which.find(existing(&snapshot, namespace)?)?, which) {
-        (Some(old), _) => old.clone(),
-        (None, Which::Name(name)) => fail!(IndexNotFound, "{} has no index named {name}", namespace.as_str()),
-        (None, Which::Keys(keys)) => {
-            fail!(IndexNotFound, "{} has no index on {}", namespace.as_str(), Value::from(keys))
+    loop {
+        let snapshot = store.snapshot()?;
+        let old = match (which.find(existing(&snapshot, namespace)?)?, which) {
+            (Some(old), _) => old.clone(),
+            (None, Which::Name(name)) => fail!(IndexNotFound, "{} has no index named {name}", namespace.as_str()),
+            (None, Which::Keys(keys)) => {
+                fail!(IndexNotFound, "{} has no index on {}", namespace.as_str(), Value::from(keys))
+            }
+        };
+        let mut new = old.clone();
+        if let Some(seconds) = seconds {
+            new = new.with_lifetime(seconds)?;
         }
-    };
-    let mut new = old.clone();
-    if let Some(seconds) = seconds {
-        new = new.with_lifetime(seconds)?;
+        if let Some(hidden) = hidden {
+            new = new.with_hidden(hidden)?;
+        }
+        match store.modify_index(namespace.as_str(), &old, &new) {
+            Err(ebbdb_store::Error::Retry) => {}
+            modified => return Ok(modified.map(|()| (old, new))?),
+        }
     }
-    if let Some(hidden) = hidden {
-        new = new.with_hidden(hidden)?;
-    }
-    store.modify_index(namespace.as_str(), new.clone())?;
-    Ok((old, new))
 }

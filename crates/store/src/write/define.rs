@@ -166,13 +166,14 @@ impl Shared {
         writer.commit()
     }
 
-    pub fn modify_index(&self, namespace: &str, spec: &IndexSpec) -> Result<()> {
+    pub fn modify_index(&self, namespace: &str, old: &IndexSpec, spec: &IndexSpec) -> Result<()> {
         let mut writer = self.begin_settled()?;
         let collection = writer.existing(namespace)?;
         let index = collection.index_named(spec.name())?;
-        if !index.spec.has_entries_of(spec) {
-            return Err(Error::query(Code::IndexNotFound, format!("index {} has been replaced", spec.name())));
+        if index.spec.document() != old.document() {
+            return Err(Error::Retry);
         }
+        assert!(old.has_entries_of(spec), "only the lifetime and the visibility can change");
         let (collection, index, spec) = (collection.id, index.id, spec.document().as_bytes().into());
         writer.define(&Definition::ModifyIndex { collection, index, spec })?;
         writer.commit()
