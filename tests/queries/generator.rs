@@ -71,14 +71,22 @@ impl Generator {
         }
     }
 
+    /// Each name is present with its own probability.
+    fn fields(&mut self, names: [(&str, f64); 3], value: impl Fn(&mut Self) -> Bson) -> Document {
+        let mut document = Document::new();
+        for (name, probability) in names {
+            if self.chance(probability) {
+                document.insert(name, value(self));
+            }
+        }
+        document
+    }
+
     fn nest(&mut self, depth: u8, scalar: fn(&mut Self) -> Bson) -> Bson {
         if depth > 0 && self.chance(self.arrays) {
             self.some(0, 3, |g| g.nest(depth - 1, scalar)).into()
         } else if depth > 0 && self.chance(0.3) {
-            let names = [("x", 0.7), ("y", 0.6), ("0", 0.03)].into_iter();
-            let fields = names
-                .filter_map(|(name, odds)| self.chance(odds).then(|| (name.to_owned(), self.nest(depth - 1, scalar))));
-            fields.collect::<Document>().into()
+            self.fields([("x", 0.7), ("y", 0.6), ("0", 0.03)], |g| g.nest(depth - 1, scalar)).into()
         } else {
             scalar(self)
         }
@@ -89,7 +97,7 @@ impl Generator {
     }
 
     pub fn document(&mut self) -> Document {
-        FIELDS.into_iter().filter_map(|name| self.chance(0.8).then(|| (name.to_owned(), self.value()))).collect()
+        self.fields(FIELDS.map(|name| (name, 0.8)), Self::value)
     }
 
     /// Operators that a partial filter may hold.
