@@ -92,7 +92,7 @@ pub(crate) struct Column {
 
 impl Column {
     /// Takes a column of `count` strings from `reader`, whose bytes are the end of `page`.
-    #[inline]
+    #[inline(always)]
     pub fn parse(page: &[u8], reader: &mut Reader, count: usize) -> Option<Self> {
         let at = |reader: &Reader| page.len() - reader.rest().len();
         let template_len = reader.bytes()?.len();
@@ -117,7 +117,7 @@ impl Column {
     }
 
     /// Where row `index` starts in the page, and its length.
-    #[inline]
+    #[inline(always)]
     fn locate(&self, page: &[u8], index: usize) -> Option<(usize, usize)> {
         if self.ends_at == 0 {
             return Some((self.rows_at + index * self.width, self.width));
@@ -131,40 +131,16 @@ impl Column {
         Some((self.rows_at + start, end_of(index)?.checked_sub(start)?))
     }
 
-    #[inline]
-    fn parts<'a>(&self, page: &'a [u8], index: usize) -> Option<(&'a [u8], &'a [u8], &'a [u8])> {
+    /// Appends string `index` to `out`.
+    #[inline(always)]
+    pub fn push_string(&self, page: &[u8], index: usize, out: &mut Vec<u8>) -> Option<()> {
         let (at, len) = self.locate(page, index)?;
         let (fillings, rest) = page.get(at..at + len)?.split_at_checked(self.hole_count)?;
-        Some((page.get(self.template_at..self.template_at + self.template_len)?, fillings, rest))
-    }
-
-    #[inline]
-    fn fill(&self, template: &mut [u8], fillings: &[u8]) {
-        let span = &mut template[self.prefix_len..];
+        let span_start = out.len() + self.prefix_len;
+        push_short(out, page.get(self.template_at..)?, self.template_len)?;
+        let span = &mut out[span_start..];
         holes(self.varying).zip(fillings).for_each(|(hole, &byte)| span[hole] = byte);
-    }
-
-    /// Appends string `index` to `out`.
-    #[inline]
-    pub fn push_string(&self, page: &[u8], index: usize, out: &mut Vec<u8>) -> Option<()> {
-        let (template, fillings, rest) = self.parts(page, index)?;
-        let start = out.len();
-        out.extend_from_slice(template);
-        self.fill(&mut out[start..], fillings);
-        out.extend_from_slice(rest);
-        Some(())
-    }
-
-    /// String `index`, which must be `N` bytes long.
-    #[inline]
-    pub fn array<const N: usize>(&self, page: &[u8], index: usize) -> Option<[u8; N]> {
-        let (template, fillings, rest) = self.parts(page, index)?;
-        let mut array = [0; N];
-        let (front, back) = array.split_at_mut_checked(template.len()).filter(|(_, back)| back.len() == rest.len())?;
-        front.copy_from_slice(template);
-        self.fill(front, fillings);
-        back.copy_from_slice(rest);
-        Some(array)
+        push_short(out, page.get(at + fillings.len()..)?, rest.len())
     }
 
     /// How many of the `count` strings, which are sorted, are less than `key`.
@@ -173,29 +149,46 @@ impl Column {
         let template = page.get(self.template_at..self.template_at + self.template_len)?;
         let (prefix, span) = template.split_at(self.prefix_len);
         let (key_prefix, key_rest) = key.split_at(prefix.len().min(key.len()));
-        match key_prefix.cmp(prefix) {
-            Ordering::Less => return Some(0),
-            Ordering::Greater => return Some(count),
-            Ordering::Equal => {}
+        match key_prefix.iter().zip(prefix).find(|(ours, theirs)| ours != theirs) {
+            Some((ours, theirs)) => return Some(if ours < theirs { 0 } else { count }),
+            None if key_prefix.len() < prefix.len() => return Some(0),
+            None => {}
         }
         let target = Target::new(key_rest, span, self.varying);
-        let is_below = |index: usize| {
-            let (at, len) = self.locate(page, index)?;
-            let leading = u64::from_be_bytes(*page.get(at..)?.first_chunk()?) & leading_mask(len);
-            Some(if leading == target.leading {
-                target.is_above(page.get(at..at + len)?)
-            } else {
-                leading < target.leading
-            })
-        };
         let (mut low, mut size) = (0, count);
         while size > 1 {
             let half = size / 2;
-            low = select_unpredictable(is_below(low + half - 1)?, low + half, low);
+            low = select_unpredictable(self.is_below(page, low + half - 1, &target)?, low + half, low);
             size -= half;
         }
-        Some(low + usize::from(is_below(low)?))
+        Some(low + usize::from(self.is_below(page, low, &target)?))
     }
+
+    #[inline(always)]
+    fn is_below(&self, page: &[u8], index: usize, target: &Target) -> Option<bool> {
+        let (at, len) = self.locate(page, index)?;
+        let leading = u64::from_be_bytes(*page.get(at..)?.first_chunk()?) & leading_mask(len);
+        // Rows of up to eight bytes are settled by their leading bytes and their length, with no branch to mispredict.
+        let target_len = target.filled + target.rest.len();
+        if len > 8 && leading == target.leading {
+            return Some(target.is_above(page.get(at..at + len)?));
+        }
+        Some((leading < target.leading) | (leading == target.leading) & (target.above_equals | (len < target_len)))
+    }
+}
+
+/// Appends the first `len` bytes of `source`. Most are a few bytes, for which a copy of fixed size beats a call.
+#[inline(always)]
+fn push_short(out: &mut Vec<u8>, source: &[u8], len: usize) -> Option<()> {
+    match source.first_chunk::<32>() {
+        Some(chunk) if len <= chunk.len() => {
+            let end = out.len() + len;
+            out.extend_from_slice(chunk);
+            out.truncate(end);
+        }
+        _ => out.extend_from_slice(source.get(..len)?),
+    }
+    Some(())
 }
 
 /// Keeps the first `len` bytes of a big-endian word.

@@ -22,6 +22,7 @@
 //! - Bytes from disk are untrusted: a malformed node is an error, and a tree's height bounds every descent.
 
 mod batch;
+mod branch;
 mod builder;
 mod column;
 mod cursor;

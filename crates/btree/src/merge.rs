@@ -63,7 +63,7 @@ impl Merge {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn order(&self, a: usize, b: usize) -> Ordering {
         let (a, b) = (&self.cursors[a], &self.cursors[b]);
         a.head.cmp(&b.head).then_with(|| a.entry().order(&b.entry()))

@@ -6,8 +6,9 @@
 //!
 //! A leaf holds entries. An inner node holds, for each child, its last key and a [`Child`] as the value.
 
-use ebbdb_pager::PagePointer;
+use ebbdb_disk::Error;
 use ebbdb_pager::format::Reader;
+use ebbdb_pager::{PageFile, PagePointer};
 
 use crate::Entry;
 use crate::column::{self, Column, OVERREAD_BYTES};
@@ -18,6 +19,12 @@ const MAX_ENTRIES: usize = u128::BITS as usize;
 const LEAF_BYTES: usize = 4096;
 const INNER_BYTES: usize = 4 * LEAF_BYTES;
 const CHILD_BYTES: usize = 32;
+
+/// The error for a page that has the right checksum, and makes no sense.
+#[cold]
+pub(crate) fn malformed(file: &PageFile, page: PagePointer) -> Error {
+    file.corrupt(page.offset, "a node of a tree is malformed")
+}
 
 /// The way to a node: its page, and the place of its first entry in the tree.
 #[derive(Debug, Clone, Copy, Default)]
@@ -64,9 +71,9 @@ impl Node {
         (self.tombstones & !u128::MAX.unbounded_shl(index as u32)).count_ones().into()
     }
 
-    #[inline]
     pub fn child(&self, page: &[u8], index: usize) -> Option<Child> {
-        let bytes = self.values.array::<CHILD_BYTES>(page, index)?;
+        let mut bytes = Vec::with_capacity(CHILD_BYTES);
+        self.values.push_string(page, index, &mut bytes)?;
         let mut reader = Reader::new(&bytes);
         let (entries, tombstones) = (u64::from_be_bytes(reader.array()?), u64::from_be_bytes(reader.array()?));
         Some(Child { first: Rank { entries, tombstones }, page: PagePointer::decode(&mut reader)? })

@@ -209,7 +209,8 @@ fn find_in(layer: &Layer, key: &[u8], removed: &mut Vec<Vec<u8>>, value: &mut Ve
         } else if entry.tombstone {
             removed.push(entry.value.into());
         } else if !removed.iter().any(|removed| removed == entry.value) {
-            value.drain(..key.len());
+            value.copy_within(key.len().., 0);
+            value.truncate(value.len() - key.len());
             return Ok(ControlFlow::Break(()));
         }
     }

@@ -6,9 +6,10 @@ use ebbdb_disk::{Error, Result};
 use ebbdb_pager::format::{Reader, push_varint};
 use ebbdb_pager::{PageFile, PagePointer};
 
+use crate::branch::{Branch, LazyBranch};
 use crate::entry::{Head, Rank};
 use crate::filter;
-use crate::node::{Child, Node};
+use crate::node::{Child, Node, malformed};
 
 /// Fetching a leaf's cache lines all at once costs little more than the first miss of a search.
 const PREFETCH_BYTES: usize = 3072;
@@ -81,12 +82,13 @@ impl Leaf {
 pub struct Tree {
     file: Arc<PageFile>,
     pub(crate) root: TreeRoot,
+    top: LazyBranch,
 }
 
 impl Tree {
     /// The tree at `root` in `file`.
     pub fn new(file: Arc<PageFile>, root: TreeRoot) -> Self {
-        Self { file, root }
+        Self { file, root, top: LazyBranch::default() }
     }
 
     /// The file that holds the tree.
@@ -122,7 +124,7 @@ impl Tree {
 
     #[cold]
     pub(crate) fn malformed(&self, page: PagePointer) -> Error {
-        self.file.corrupt(page.offset, "a node of a tree is malformed")
+        malformed(&self.file, page)
     }
 
     #[inline]
@@ -132,12 +134,13 @@ impl Tree {
 
     /// Descends to a leaf, taking in each inner node the child that `choose` gives.
     #[inline]
-    fn descend(&self, leaf: &mut Leaf, choose: impl Fn(&Node, &[u8]) -> Option<usize>) -> Result<&[u8]> {
+    fn descend(&self, leaf: &mut Leaf, choose: impl Fn(&Branch) -> Result<usize>) -> Result<&[u8]> {
         let mut child = Child { page: self.root.page, first: Rank::default() };
-        for _ in 0..self.root.height {
-            let page = self.file.page(child.page)?;
-            let next = Node::parse(page).and_then(|node| node.child(page, choose(&node, page)?));
-            child = next.ok_or_else(|| self.malformed(child.page))?;
+        let (mut next, mut height) = (Some(&self.top).filter(|_| self.root.height > 0), self.root.height);
+        while let Some(lazy) = next {
+            let branch = lazy.get(&self.file, child.page, height)?;
+            let index = choose(branch)?;
+            (child, next, height) = (branch.children[index], branch.branches.get(index), height - 1);
         }
         self.file.prefetch(child.page, PREFETCH_BYTES);
         let page = self.file.page(child.page)?;
@@ -148,8 +151,8 @@ impl Tree {
 
     /// How many entries have a key less than `key`.
     pub(crate) fn count_below(&self, key: &[u8], leaf: &mut Leaf) -> Result<u64> {
-        let page =
-            self.descend(leaf, |node, page| Some(node.keys.count_below(page, node.count, key)?.min(node.count - 1)))?;
+        let head = crate::entry::head(key);
+        let page = self.descend(leaf, |branch| branch.child_for_key(&self.file, key, head))?;
         let index = leaf.node.keys.count_below(page, leaf.node.count, key);
         let index = index.ok_or_else(|| self.malformed(leaf.child.page))?;
         Ok((leaf.child.first.entries + index as u64).min(self.root.end.entries))
@@ -165,14 +168,7 @@ impl Tree {
     }
 
     fn descend_to_rank(&self, rank: u64, leaf: &mut Leaf) -> Result<usize> {
-        self.descend(leaf, |node, page| {
-            let (mut low, mut high) = (0, node.count);
-            while high - low > 1 {
-                let middle = low.midpoint(high);
-                *if node.child(page, middle)?.first.entries <= rank { &mut low } else { &mut high } = middle;
-            }
-            Some(low)
-        })?;
+        self.descend(leaf, |branch| Ok(branch.child_for_rank(rank)))?;
         leaf.index_of(rank).ok_or_else(|| self.malformed(leaf.child.page))
     }
 

@@ -122,15 +122,16 @@ impl<'a> Reader<'a> {
     }
 
     /// Takes a varint.
-    #[inline]
+    #[inline(always)]
     pub fn varint(&mut self) -> Option<u64> {
-        let mut value = 0;
-        for shift in (0..u64::BITS).step_by(7) {
+        let (mut value, mut shift) = (0, 0);
+        while shift < u64::BITS {
             let byte = self.u8()?;
             value |= u64::from(byte & 0x7f) << shift;
             if byte < 0x80 {
                 return Some(value);
             }
+            shift += 7;
         }
         None
     }

@@ -2,9 +2,8 @@
 
 use bson::{Bson, RawDocument};
 use ebbdb_query::{Filter, Projection, Scope, Update, fail, key};
-use ebbdb_store::{CollectionId, Snapshot};
+use ebbdb_store::CollectionId;
 
-use super::read::{get_by_id, id_index};
 use super::storable::storable;
 use super::write::{Batch, Buffers, WriteOptions, id_of};
 use super::{Query, ReturnDocument, Target, as_document};
@@ -136,7 +135,6 @@ impl Batch<'_, '_> {
         let mut parsed = query.parse(&scope, self.store)?;
         let edit = Edit { update: modification.parse_update(&scope)?, now, options: self.options };
         let projection = query.parse_projection(&parsed.filter, &scope)?;
-        let (snapshot, namespace) = (self.writer.snapshot()?, self.namespace.as_str());
         let Buffers { key, found, updated, stored } = buffers;
         let scratch = (&mut *updated, &mut *stored);
         let decide = |found: Option<&RawDocument>, filter: &Filter| -> Result<_> {
@@ -151,9 +149,8 @@ impl Batch<'_, '_> {
         key.clear();
         let decision = if let Some(id) = query.only_id() {
             key::push(key, id);
-            let is_found = get_by_id(&snapshot, namespace, key, found);
-            to_primary_key(&snapshot, namespace, key)?;
-            match is_found {
+            let is_found = self.collection().map_or(Ok(false), |id| self.writer.find_by_id(id, key, found));
+            match is_found.map_err(crate::Error::from) {
                 Ok(is_found) => decide(is_found.then(|| as_document(found)), &parsed.filter)?,
                 Err(error) if error.kind() == ErrorKind::Corrupt && modification.returning.is_none() => {
                     Some((edit.on_damage(&parsed.filter, (updated, stored))?.ok_or(error)?, None))
@@ -162,7 +159,7 @@ impl Batch<'_, '_> {
             }
         } else {
             parsed.limit = (!modification.multi).then_some(1);
-            let mut rows = plan::find(&snapshot, namespace, parsed)?;
+            let mut rows = plan::find(&self.writer.snapshot()?, self.namespace.as_str(), parsed)?;
             if !rows.advance()? {
                 decide(None, rows.filter())?
             } else if modification.multi {
@@ -174,9 +171,6 @@ impl Batch<'_, '_> {
                 decide(Some(rows.document()), rows.filter())?
             }
         };
-        // While a snapshot lives, the writer must copy whatever it changes.
-        drop(snapshot);
-
         let Some((step, returned)) = decision else { return Ok(Outcome::default()) };
         let mut outcome = Outcome { returned, ..Outcome::default() };
         self.take(step, key, &mut outcome)?;
@@ -198,14 +192,6 @@ impl Batch<'_, '_> {
         outcome.count(step);
         Ok(())
     }
-}
-
-/// Turns the key of an `_id` into its document's primary key. They differ only in a capped collection.
-fn to_primary_key(snapshot: &Snapshot, namespace: &str, key: &mut Vec<u8>) -> Result<()> {
-    if let Some(capped) = snapshot.collection(namespace).filter(|collection| collection.capped().is_some()) {
-        snapshot.primary_key_of(capped, id_index(capped), &std::mem::take(key), key)?;
-    }
-    Ok(())
 }
 
 /// The document to return. It is made before the write, so that a projection which fails changes nothing.

@@ -4,13 +4,15 @@ use std::collections::HashMap;
 
 use bson::{Document, RawDocument};
 use ebbdb_query::{Path, Value, ValueBuf, array_index, fail, key};
-use ebbdb_store::{Collection, Index, Snapshot};
+use ebbdb_store::Snapshot;
 
 use super::stream::{Source, Stream};
 use super::{Query, Target, as_document};
 use crate::Result;
 use crate::aggregate::{Pipeline, Settings};
 use crate::plan::{self, Verbosity};
+
+const SMALL_DOCUMENT_BYTES: usize = 512;
 
 impl Target<'_, '_> {
     pub fn find(mut self, query: &Query) -> Result<Stream> {
@@ -30,7 +32,8 @@ impl Target<'_, '_> {
 
     pub fn find_one(mut self, query: &Query) -> Result<Option<Vec<u8>>> {
         let (snapshot, namespace) = (self.snapshot()?, self.namespace.as_str());
-        let mut document = Vec::new();
+        // The store also uses it for keys, so it would otherwise grow twice.
+        let mut document = Vec::with_capacity(SMALL_DOCUMENT_BYTES);
         if let (Some(id), None) = (query.only_id(), &query.projection) {
             return Ok(get_by_id(&snapshot, namespace, &key::of(id), &mut document)?.then_some(document));
         }
@@ -104,16 +107,11 @@ impl Target<'_, '_> {
 
 /// Reads the document whose `_id` has this key.
 #[inline]
-pub(super) fn get_by_id(snapshot: &Snapshot, namespace: &str, key: &[u8], into: &mut Vec<u8>) -> Result<bool> {
+fn get_by_id(snapshot: &Snapshot, namespace: &str, key: &[u8], into: &mut Vec<u8>) -> Result<bool> {
     let Some(collection) = snapshot.collection(namespace) else { return Ok(false) };
-    let index = id_index(collection);
+    let index = collection.indexes().next().expect("the first index is on _id");
     index.record_use();
     Ok(snapshot.get(collection, index, key, into)?)
-}
-
-#[inline]
-pub(super) fn id_index(collection: &Collection) -> &Index {
-    collection.indexes().next().expect("the first index is on _id")
 }
 
 /// The first of each set of equal values, by key.

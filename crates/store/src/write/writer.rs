@@ -82,6 +82,19 @@ impl Writer<'_> {
         Ok(Snapshot { version, horizon: self.horizon, now: self.now, frame })
     }
 
+    /// Reads into `into` the document whose `_id` has the key in `key`, and says whether there is one. If there is,
+    /// or if it is damaged, `key` is left holding its primary key. This is cheaper than a snapshot.
+    pub fn find_by_id(&mut self, id: CollectionId, key: &mut Vec<u8>, into: &mut Vec<u8>) -> Result<bool> {
+        let collection = self.draft.collection(id)?;
+        collection.indexes().next().inspect(|index| index.record_use());
+        if collection.capped.is_some() && !self.draft.find(id, 1, &take(key), true, key)? {
+            return Ok(false);
+        }
+        let Some(address) = self.draft.address(id, key, into)? else { return Ok(false) };
+        self.read(address, into)?;
+        Ok(!self.draft.collection(id)?.is_gone(as_document(into), self.horizon))
+    }
+
     /// Inserts a document. A capped collection makes room for it.
     pub fn insert(&mut self, id: CollectionId, document: &RawDocument) -> Result<()> {
         self.with_scratch(|writer, scratch| {
