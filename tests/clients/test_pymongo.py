@@ -61,6 +61,8 @@ class Pymongo(unittest.TestCase):
         expected = {"v": 2, "key": [("sku", 1)], "background": True, "unique": True}
         self.assertEqual(self.db.s.index_information()["sku_1"], expected)
 
+        # The tools send bypassEmptyTsReplacement only to these versions.
+        self.assertGreaterEqual(self.client.server_info()["versionArray"], [7, 0, 13])
         imported = [{"_id": 1, "n": Int64(2**53 + 1)}, {"_id": 2, "t": Timestamp(0, 0)}]
         self.db.command("insert", "t", documents=imported, bypassEmptyTsReplacement=True)
         self.assertEqual(list(self.db.t.find()), imported)

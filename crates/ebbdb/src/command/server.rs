@@ -16,7 +16,9 @@ pub(super) const MONGODB_VERSION: &str = "7.0.0";
 pub(super) fn build_info(_: Command, reply: &mut Builder) -> Result<()> {
     let info: Document = doc! {
         "version": MONGODB_VERSION,
-        "versionArray": [7, 0, 0, 0],
+        // mongoimport and mongorestore go by this. Below 7.0.13 they don't send `bypassEmptyTsReplacement`, and so
+        // an empty timestamp in their input would become the current time.
+        "versionArray": [7, 0, 13, 0],
         "ebbdbVersion": env!("CARGO_PKG_VERSION"),
         "modules": [],
         "bits": usize::BITS as i32,

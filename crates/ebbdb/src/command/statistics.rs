@@ -96,7 +96,7 @@ pub(super) fn database(mut command: Command, reply: &mut Builder) -> Result<()> 
 /// It always makes the full check.
 pub(super) fn validate(mut command: Command, reply: &mut Builder) -> Result<()> {
     let namespace = command.namespace()?;
-    command.arguments.ignore(&["full", "background", "metadata", "checkBSONConformance"]);
+    command.arguments.ignore(&["full", "scandata", "background", "metadata", "checkBSONConformance"]);
     let found = command.accept()?.verify(namespace.as_str())?;
     reply.put("ns", namespace.as_str()).put("valid", found.problems.is_empty());
     reply.put("nrecords", number(found.documents)).put("nIndexes", number(found.keys_per_index.len()));
