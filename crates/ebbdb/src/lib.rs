@@ -110,3 +110,8 @@ macro_rules! example {
         $orders.insert_many([order(1, "pending", 30), order(2, "paid", 10), order(3, "pending", 20)]).run()?;
     };
 }
+
+/// Runs the README's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
