@@ -251,6 +251,16 @@ impl<'a> Value<'a> {
 
     /// The value, parsed.
     pub fn to_bson(self) -> Result<Bson> {
+        // Every insert reports its `_id`, so the usual kinds go without a document around them.
+        let simple = self.as_object_id().map(Bson::from).or_else(|| match self.kind() {
+            Kind::Int32 => self.as_i32().map(Bson::from),
+            Kind::Int64 => self.as_i64().map(Bson::from),
+            Kind::String => self.as_str().map(Bson::from),
+            _ => None,
+        });
+        if let Some(simple) = simple {
+            return Ok(simple);
+        }
         let mut holder = Builder::new();
         holder.append("", self);
         let parsed = holder.finish().get("").and_then(|raw| raw.map(Bson::try_from).transpose());
