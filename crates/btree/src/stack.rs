@@ -153,13 +153,18 @@ impl Stack {
     pub fn trees_to_merge(&self, small_entries: u64) -> Option<Range<usize>> {
         let trees = &self.layers[..self.layers.iter().take_while(|layer| layer.tree().is_some()).count()];
         let sizes = trees.iter().map(|layer| (!layer.claimed).then(|| layer.entries().max(small_entries)));
+        let mostly_dead = self.trees_past(|live| 3 * live + small_entries);
+        mostly_dead.or_else(|| like_sized(sizes, if trees.len() > CROWDED_TREES { 3 } else { TREE_FANOUT }))
+    }
+
+    /// All the trees, if they store more entries than `tolerated` gives for the number of live ones.
+    pub fn trees_past(&self, tolerated: impl Fn(u64) -> u64) -> Option<Range<usize>> {
+        let trees = &self.layers[..self.layers.iter().take_while(|layer| layer.tree().is_some()).count()];
         let stored: u64 = trees.iter().map(|layer| layer.end.entries).sum();
         let live: i64 = trees.iter().map(|layer| layer.end.net() - layer.start.net()).sum();
-        let is_mostly_dead = self.is_whole && stored > 3 * live.max(0) as u64 + small_entries;
-        if is_mostly_dead && trees.iter().all(|layer| !layer.claimed) {
-            return Some(0..trees.len());
-        }
-        like_sized(sizes, if trees.len() > CROWDED_TREES { 3 } else { TREE_FANOUT })
+        let is_due =
+            self.is_whole && stored > tolerated(live.max(0) as u64) && trees.iter().all(|layer| !layer.claimed);
+        is_due.then_some(0..trees.len())
     }
 
     /// Sets a stretch of layers aside for a job that will [`replace`](Self::replace) or [`release`](Self::release) it.

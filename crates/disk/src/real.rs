@@ -190,7 +190,12 @@ impl File for RealFile {
     }
 
     fn sync(&self) -> Result<()> {
-        self.file.sync_data().context("sync", &self.path)
+        // Even if its cause is a full disk, a failed sync may have lost bytes, so it must not be tried again.
+        self.file.sync_data().map_err(|error| Error::Io {
+            action: "sync",
+            path: self.path.clone(),
+            source: error.into(),
+        })
     }
 
     fn map(&self) -> Result<Map> {

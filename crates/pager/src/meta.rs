@@ -88,7 +88,7 @@ impl MetaFile {
     /// The bytes that [`write`](Self::write) writes.
     pub const WRITE_BYTES: u64 = 2 * SLOT_BYTES as u64;
 
-    /// Creates the file, with no manifest. It gets its name only once it is whole.
+    /// Creates the file, with no manifest. It gets its name only once it is whole, and the caller syncs the folder.
     pub fn create(disk: &dyn Disk) -> Result<Self> {
         let meta = Meta { database_id: disk.random(), generation: 0, closed: false, manifest: None };
         let mut content = vec![0; FILE_BYTES];
@@ -99,7 +99,6 @@ impl MetaFile {
         file.write_at(0, &content)?;
         file.sync()?;
         disk.rename(NEW_META_FILE, META_FILE)?;
-        disk.sync()?;
         Ok(Self { file, meta, first_slot: 0, damage: None })
     }
 
@@ -119,6 +118,10 @@ impl MetaFile {
             [Err(damage @ Error::Corrupt { .. }), Ok(second)] => (second, 0, Some(damage)),
             [Err(Error::Corrupt { .. }) | Ok(_), Err(error)] | [Err(error), _] => return Err(error),
         };
+        if access == Access::Write {
+            // A killed writer may have left one slot unsynced, and a power cut would then tear both at once.
+            file.sync()?;
+        }
         Ok(Self { file, meta, first_slot, damage })
     }
 

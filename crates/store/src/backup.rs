@@ -44,9 +44,8 @@ impl Shared {
         }
         // The slots come last, so that a copy that was cut short does not open.
         target.sync()?;
-        let file = target.create(META_FILE)?;
-        file.write_at(0, &meta)?;
-        file.sync()?;
+        // The open below syncs them.
+        target.create(META_FILE)?.write_at(0, &meta)?;
         target.sync()?;
 
         let options = Options { read_only: false, expiry_paused: true, background: false, ..self.options.clone() };

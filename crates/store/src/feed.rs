@@ -161,7 +161,10 @@ impl Watch {
         let hold = holds.last_key_value().map_or(0, |(last, _)| last + 1);
         holds.insert(hold, token.frame);
         drop((holds, usage));
-        Ok(Self { shared, hold, token, pending: VecDeque::new(), next_frame: token.frame })
+        let watch = Self { shared, hold, token, pending: VecDeque::new(), next_frame: token.frame };
+        // If a power cut took the log back behind a token, other commits would come to lie where it points.
+        watch.shared.writable.as_ref().map(|writable| writable.group.wait(token.frame)).transpose()?;
+        Ok(watch)
     }
 
     /// Resumes the feed after all that it has returned or passed over.

@@ -178,6 +178,8 @@ pub(crate) fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Shared> {
         state = Recovered::new(&files, Version::empty(), Usage::default(), Millis::MIN, overhead);
         (page_files, log) = Default::default();
         if !options.read_only {
+            // Data without the meta file is damage, so its name comes first, also if a killed process made it.
+            disk.sync()?;
             let new = log.insert(Log::create(&files.segments, options.tuning.min_segment_bytes, salt)?);
             state.enter_segment(new.segment());
             state.draft.version_mut().end = new.end();

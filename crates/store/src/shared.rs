@@ -202,6 +202,16 @@ impl Shared {
         });
     }
 
+    /// Stops writes if a panic drops the guard, since it leaves upkeep half done.
+    pub fn stop_on_panic(&self) -> impl Sized {
+        let stop = |was_panicking: bool| {
+            if thread::panicking() && !was_panicking {
+                self.stop("upkeep panicked");
+            }
+        };
+        std::mem::DropGuard::new(thread::panicking(), stop)
+    }
+
     /// After an I/O error on the way to the disk, what the disk holds is unknown, so writes stop.
     pub fn stop_on_io<T>(&self, outcome: Result<T>) -> Result<T> {
         outcome.inspect_err(|error| {

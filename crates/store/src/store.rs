@@ -88,6 +88,11 @@ impl Store {
         self.shared().begin()
     }
 
+    /// Whether the calling thread holds the write lock, and so would be refused another write.
+    pub fn is_in_transaction(&self) -> bool {
+        matches!(self.shared().writable(), Err(crate::Error::Busy(_)))
+    }
+
     /// Creates those of the indexes that do not exist, all or none, and the collection if need be.
     pub fn create_indexes(&self, namespace: &str, specs: &[IndexSpec]) -> Result<IndexesCreated> {
         self.shared().create_indexes(namespace, specs)

@@ -2,6 +2,8 @@
 //!
 //! The first to wait leads: it syncs all that has been appended, on its own thread, and wakes the rest.
 
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
@@ -97,7 +99,10 @@ impl GroupCommit {
         }
         let (file, target, started) = (state.file.clone(), state.appended, Instant::now());
         let frames = self.waiting_frames.swap(0, Ordering::Relaxed);
-        let outcome = MutexGuard::unlocked(state, || file.sync());
+        // Even a leader that panics has to wake those who wait for it.
+        let sync = || catch_unwind(AssertUnwindSafe(|| file.sync()));
+        let panicked = |_| Err(Error::io("sync", "the log", io::Error::other("it panicked")));
+        let outcome = MutexGuard::unlocked(state, sync).unwrap_or_else(panicked);
         state.has_leader = false;
         state.last_sync_time = started.elapsed();
         state.writers = if gather { frames + self.waiting_frames.load(Ordering::Relaxed) } else { 1 };

@@ -159,3 +159,32 @@ impl Log {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ebbdb_disk::MemoryDisk;
+
+    use super::*;
+    use crate::Replay;
+
+    #[test]
+    fn positions_go_on_past_4_gib() {
+        let segments = Segments::new(Arc::new(MemoryDisk::new()), 7);
+        let start = Mark { segment: 1, position: (1 << 32) - 40, previous: 0 };
+        let (segment, file) = segments.create(1, start.position, 4096).unwrap();
+        let mut log = Log::resume(segment, file, start, 1);
+        for byte in 1..=3 {
+            log.append(&mut [byte; FRAME_HEADER_BYTES + 2], false).unwrap();
+        }
+        log.roll(&segments, 4096).unwrap();
+        log.append(&mut [4; FRAME_HEADER_BYTES + 2], false).unwrap();
+
+        let (mut replay, mut bodies) = (Replay::new(&segments, start).unwrap(), Vec::new());
+        let gather = |bodies: &mut Vec<u8>, _: &Segment, frame: crate::Frame| {
+            bodies.extend(frame.body);
+            Ok::<(), Error>(())
+        };
+        replay.run(&[], &mut bodies, |_, _| (), gather).unwrap();
+        assert_eq!((bodies, replay.end()), (vec![1, 1, 2, 2, 3, 3, 4, 4], log.end()));
+    }
+}

@@ -88,9 +88,13 @@ impl SimDisk {
     ///
     /// So the new disk shows all that was written, and a later power cut can still lose what was not synced.
     pub fn kill(&self) -> Self {
-        let mut state = self.state.lock();
-        state.halt();
-        Self::with_state(state.after_kill())
+        self.state.lock().halt();
+        self.kill_image()
+    }
+
+    /// What a [`kill`](Self::kill) at this moment would leave. This disk carries on, and its run is not affected.
+    pub fn kill_image(&self) -> Self {
+        Self::with_state(self.state.lock().after_kill())
     }
 
     /// Arranges for `fault` to strike the first operation, numbered `at` or later, to which it applies.
@@ -144,7 +148,7 @@ impl SimDisk {
     /// Calls `observer` just before each operation, on the thread that makes it.
     ///
     /// By taking a [`crash_image`](Self::crash_image) there, one run of a workload tests a cut at every operation.
-    /// The observer must not itself do I/O on this disk.
+    /// If the observer itself does I/O on this disk, it is called for that too.
     pub fn observe(&self, observer: impl Fn(&SimDisk, &Operation) + Send + Sync + 'static) {
         self.state.lock().observer = Some(Arc::new(observer));
     }

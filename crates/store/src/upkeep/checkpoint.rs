@@ -133,6 +133,7 @@ impl Shared {
         forget_history: bool,
         closing: bool,
     ) -> Result<()> {
+        let _half_done = self.stop_on_panic();
         let mut capture = self.capture(&mut *self.lock_core(writable)?, checkpointer, forget_history);
         let installed = self.write_runs(writable, &mut capture);
         if installed.is_err() {

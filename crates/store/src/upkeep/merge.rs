@@ -16,9 +16,13 @@ const SMALL_FILE_BYTES: u64 = 64 << 10;
 
 impl Shared {
     /// Does the merges that are due, and says whether there were any.
-    pub(super) fn merge(&self, writable: &Writable, idle: bool) -> Result<bool> {
+    pub(super) fn merge(&self, writable: &Writable, idle: bool, is_short_of_space: bool) -> Result<bool> {
         let small_entries = self.options.tuning.small_tree_entries;
-        if self.rewrite(writable, Cause::Merge, |index| index.stack.trees_to_merge(small_entries))? {
+        let due = |index: &Index| {
+            let wasteful = index.stack.trees_past(|live| live + live / 2).filter(|_| is_short_of_space);
+            wasteful.or_else(|| index.stack.trees_to_merge(small_entries))
+        };
+        if self.rewrite(writable, Cause::Merge, due)? {
             return Ok(true);
         }
         let wasteful = wasteful_files(&self.version(), self.tolerated_dead_bytes(idle) / 4);
@@ -42,6 +46,7 @@ impl Shared {
         if self.version().collections.values().flat_map(|it| &it.indexes).all(|index| choose(index).is_none()) {
             return Ok(false);
         }
+        let _half_done = self.stop_on_panic();
         let mut rewrite = self.lock_core(writable)?.rearrange(|head| Rewrite::claim(head, cause, choose));
         let written = rewrite.write(&self.files.pager).map(|overhead| self.book(cause, overhead));
         self.rearrange(writable, |head| {

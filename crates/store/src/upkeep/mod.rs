@@ -37,11 +37,18 @@ impl Shared {
                 return Ok(true);
             }
             // A merge takes space before it frees any, so on a full disk it gives way to cleaning.
-            let has_room = !self.lock_core(writable)?.reserve.is_released();
-            match has_room.then(|| self.merge(writable, idle)) {
-                Some(Ok(true)) => Ok(true),
-                Some(Err(error)) if !error.is_full() => Err(error),
-                _ => self.clean(writable, idle),
+            // But merges must go on, since until then a delete only adds to the indexes.
+            let is_short_of_space = self.lock_core(writable)?.reserve.is_released();
+            let (merge, clean) = (|| self.merge(writable, idle, is_short_of_space), || self.clean(writable, idle));
+            let [first, second]: [&dyn Fn() -> Result<bool>; 2] =
+                if is_short_of_space { [&clean, &merge] } else { [&merge, &clean] };
+            match first() {
+                Ok(false) if is_short_of_space => {
+                    second().or_else(|error| if error.is_full() { Ok(false) } else { Err(error) })
+                }
+                Ok(false) => second(),
+                Err(error) if error.is_full() => second(),
+                outcome => outcome,
             }
         };
         self.stop_on_io(work())

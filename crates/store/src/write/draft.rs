@@ -157,7 +157,11 @@ impl Draft {
                     Ok(())
                 }
             };
-            keys_of(old.and_then(|old| old.document), &mut self.old_keys)?;
+            match keys_of(old.and_then(|old| old.document), &mut self.old_keys) {
+                // The build is bound to fail on this document, which is no reason to fail its delete or its expiry.
+                Err(_) if index.building => self.old_keys.clear(),
+                outcome => outcome?,
+            }
             keys_of(new, &mut self.new_keys)?;
             changes.push_difference(place, &self.old_keys, &self.new_keys, true);
             changes.push_difference(place, &self.new_keys, &self.old_keys, false);

@@ -152,7 +152,9 @@ impl Shared {
         let was = front.horizon.set_paused(paused);
         drop(front);
         match writable {
-            Some(_) if paused => self.rewind_horizon()?,
+            Some(_) if paused => {
+                self.rewind_horizon().inspect_err(|_| _ = self.front.lock().horizon.set_paused(was))?
+            }
             Some(writable) => writable.alarms.sweeper.ring(),
             None => {}
         }

@@ -78,6 +78,7 @@ impl Shared {
             }
             return writer.commit().map(|()| created);
         }
+        let _half_done = self.stop_on_panic();
         let base = writer.attach(id, &indexes);
         let built = writer.commit().and_then(|()| self.build(writable, base, id, indexes));
         if built.is_err() {
