@@ -3,6 +3,7 @@
 mod aggregate;
 mod commands;
 mod conformance;
+mod crash_harness;
 mod field_reports;
 mod kill;
 mod library;

@@ -8,6 +8,7 @@
 
 mod commands;
 mod compact;
+mod crash_test;
 mod dates;
 mod dump;
 mod ejson;
@@ -55,6 +56,7 @@ enum Command {
     Dump(dump::Args),
     Restore(restore::Args),
     Compact(compact::Args),
+    CrashTest(crash_test::Args),
     /// Print a script that completes ebbdb's commands and options
     #[command(after_help = "Examples:
   source <(ebbdb completions bash)
@@ -74,6 +76,7 @@ fn main() -> ExitCode {
         Command::Dump(args) => dump::run(args),
         Command::Restore(args) => restore::run(args),
         Command::Compact(args) => compact::run(args),
+        Command::CrashTest(args) => crash_test::run(args),
         Command::Completions { shell } => completions(shell),
     };
     match result {

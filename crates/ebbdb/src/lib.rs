@@ -51,6 +51,7 @@ mod changes;
 mod client;
 mod collection;
 mod command;
+pub mod crash;
 mod cursor;
 mod database;
 mod encoding;

@@ -1,0 +1,88 @@
+//! A full disk, and space under churn.
+
+use ebbdb_disk::{Error as DiskError, SimDisk};
+use ebbdb_model::IndexKind::{At, Code};
+use ebbdb_store::{Error, Result, Store};
+use ebbdb_ttl::TestClock;
+
+use crate::support::*;
+
+fn is_full(error: &Error) -> bool {
+    matches!(error.disk(), Some(DiskError::Full { .. }))
+}
+
+/// A cart that takes more room than its index entries, however it is compressed.
+fn full_cart(id: i32, millis: i64) -> bson::RawDocumentBuf {
+    let (mut cart, mut rng) = (cart(id, millis), fastrand::Rng::with_seed(id as u64));
+    cart.append(bson::cstr!("items"), String::from_iter((0..200).map(|_| rng.alphanumeric())));
+    cart
+}
+
+/// Does what the background threads would, which wait out a full disk.
+fn catch_up(store: &Store) {
+    while store.step().inspect_err(|error| assert!(is_full(error), "{error}")).unwrap_or(false) {}
+}
+
+/// Inserts carts that are due at time 1000 until the disk is full, and returns how many.
+fn fill(store: &Store) -> i32 {
+    store.create_indexes(CARTS, &[At.spec(Some(0)), Code.spec(None)]).unwrap();
+    let is_refused = |&id: &i32| {
+        catch_up(store);
+        insert(store, &full_cart(id, 1000)).inspect_err(|error| assert!(is_full(error), "{error}")).is_err()
+    };
+    (0..).find(is_refused).unwrap()
+}
+
+fn resumes_after(free_space: fn(&Store, &TestClock, i32) -> Result<()>) {
+    for (seed, capacity) in (0..).zip((30_000..70_000).step_by(7001)) {
+        let (mut disk, clock) = (SimDisk::new(seed), TestClock::new(0));
+        disk.set_capacity(Some(capacity));
+        let mut store = open_with(&disk, options(&clock)).unwrap();
+        let carts = fill(&store);
+        if seed % 2 == 0 {
+            disk = disk.power_cut();
+            disk.set_capacity(Some(0));
+            store = open_with(&disk, options(&clock)).unwrap();
+            disk.set_capacity(Some(capacity));
+        }
+        assert!(carts > 20 && ids(&store).into_iter().eq(0..carts), "{carts} carts in {capacity} bytes");
+        free_space(&store, &clock, carts).unwrap_or_else(|error| {
+            panic!("{} of {carts} carts in {capacity} bytes: {error} {:?}", ids(&store).len(), store.space(),)
+        });
+        catch_up(&store);
+        for id in 0..carts / 4 {
+            insert(&store, &full_cart(carts + id, 9000))
+                .unwrap_or_else(|error| panic!("{id} in {capacity} bytes: {error}"));
+            catch_up(&store);
+        }
+        assert_eq!(ids(&open_with(&disk.power_cut(), options(&clock)).unwrap()), ids(&store));
+    }
+}
+
+#[test]
+fn expiry_makes_room_on_a_full_disk() {
+    resumes_after(|_, clock, _| {
+        clock.set(1000);
+        Ok(())
+    });
+}
+
+#[test]
+fn space_levels_off_under_turnover_and_sliding_expiry() {
+    let (disk, clock) = (SimDisk::new(0), TestClock::new(0));
+    let store = open_with(&disk, options(&clock)).unwrap();
+    store.create_indexes(CARTS, &[At.spec(Some(0))]).unwrap();
+    (-10..0).for_each(|id| insert(&store, &cart(id, 30)).unwrap());
+    let used = Vec::from_fn(900, |round| {
+        let (id, now) = (round as i32, round as i64);
+        clock.set(now);
+        insert(&store, &cart(id, now + 30)).unwrap();
+        let slider = -1 - id % 10;
+        write(&store, |writer, carts| writer.replace(carts, &primary_key(slider), &cart(slider, now + 30))).unwrap();
+        store.step().unwrap();
+        store.step().unwrap();
+        disk.used_bytes()
+    });
+    let (early, late) = (used[..300].iter().max().unwrap(), used[600..].iter().max().unwrap());
+    assert!(*late <= early + early / 8, "{early} bytes grew to {late}");
+}
