@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use bson::{RawArrayBuf, RawDocument, rawdoc};
+use ebbdb_disk::NewFolder;
 use indicatif::HumanCount;
 use serde::Serialize;
 
 use crate::commands::{self, Commands, Namespace};
 use crate::ejson::{self, Mode};
-use crate::output::{NewFolder, Output};
+use crate::output::Output;
 use crate::report::{self, Report};
 use crate::{folder, interrupt, layout, progress};
 

@@ -1,13 +1,14 @@
-//! Files and folders that get their final name only once they are whole and on disk.
+//! Files that get their final name only once they are whole and on disk.
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use ebbdb_disk::{Disk, RealDisk};
 use flate2::{Compression, write::GzEncoder};
-use tempfile::{TempDir, TempPath};
+use tempfile::TempPath;
 
 const BUFFER_BYTES: usize = 256 << 10;
 const SYNC_BYTES: usize = 16 << 20;
@@ -70,7 +71,7 @@ impl Output {
         }
         if let Some((temporary, target)) = self.rename {
             temporary.persist(&target).with_context(|| format!("can't write {}", target.display()))?;
-            sync_parent(&target)?;
+            RealDisk::open(parent(&target))?.sync()?;
         }
         Ok(())
     }
@@ -140,39 +141,6 @@ impl Write for SyncingFile {
     }
 }
 
-/// A folder in the making. Dropped before [`NewFolder::finish`], it is removed.
-pub struct NewFolder {
-    temporary: TempDir,
-    target: PathBuf,
-}
-
-impl NewFolder {
-    /// Starts a folder that will become `path`, which must be absent or empty.
-    pub fn create(path: &Path) -> Result<Self> {
-        let is_free = !path.exists() || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
-        ensure!(is_free, "{} already exists; name a new or empty folder", path.display());
-        let start = || -> io::Result<Self> {
-            let target = resolve(path)?;
-            fs::create_dir_all(parent(&target))?;
-            Ok(Self { temporary: tempfile::Builder::new().prefix(UNFINISHED).tempdir_in(parent(&target))?, target })
-        };
-        start().with_context(|| format!("can't create {}", path.display()))
-    }
-
-    /// Where to put the files for now.
-    pub fn path(&self) -> &Path {
-        self.temporary.path()
-    }
-
-    /// Gives the folder its name.
-    pub fn finish(mut self) -> Result<()> {
-        File::open(self.path())?.sync_all()?;
-        fs::rename(self.path(), &self.target).with_context(|| format!("can't create {}", self.target.display()))?;
-        self.temporary.disable_cleanup(true);
-        Ok(sync_parent(&self.target)?)
-    }
-}
-
 /// The absolute path, through any link, so that a rename replaces what the link points to.
 fn resolve(path: &Path) -> io::Result<PathBuf> {
     if path.exists() { path.canonicalize() } else { std::path::absolute(path) }
@@ -180,8 +148,4 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
 
 fn parent(path: &Path) -> &Path {
     path.parent().unwrap_or(path)
-}
-
-fn sync_parent(path: &Path) -> io::Result<()> {
-    File::open(parent(path))?.sync_all()
 }
