@@ -136,7 +136,7 @@ impl Tree {
     #[inline]
     fn descend(&self, leaf: &mut Leaf, choose: impl Fn(&Branch) -> Result<usize>) -> Result<&[u8]> {
         let mut child = Child { page: self.root.page, first: Rank::default() };
-        let (mut next, mut height) = (Some(&self.top).filter(|_| self.root.height > 0), self.root.height);
+        let (mut next, mut height) = ((self.root.height > 0).then_some(&self.top), self.root.height);
         while let Some(lazy) = next {
             let branch = lazy.get(&self.file, child.page, height)?;
             let index = choose(branch)?;

@@ -194,7 +194,8 @@ pub(crate) fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Shared> {
             Err(ebbdb_disk::Error::Missing { .. }) => Ok(()),
             outcome => outcome,
         })?;
-        let (head, backlog, reserve) = (draft.version.clone(), draft.backlog, Reserve::open(&*disk)?);
+        let (head, backlog, reserve) =
+            (draft.version.clone(), draft.backlog, Reserve::open(&*disk, meta.manifest.map_or(0, |it| it.file.size))?);
         Ok(Writable {
             building: Mutex::default(),
             merging: Mutex::default(),

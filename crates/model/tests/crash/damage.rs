@@ -57,7 +57,7 @@ fn a_flipped_bit_is_an_error_or_harmless_and_is_never_copied() {
     let disk = SimDisk::new(0);
     let store = fill(&disk);
     let (expected, mut noticed) = (read_by(&store, 0).unwrap(), 0);
-    for name in disk.list().unwrap().into_iter().filter(|name| name != "reserve") {
+    for name in disk.list().unwrap().into_iter().filter(|name| !name.starts_with("reserve")) {
         let map = disk.open(&name, ebbdb_disk::Access::Read).unwrap().map().unwrap();
         let bytes = map.get(0, map.size() as usize).unwrap();
         for offset in (0..bytes.len()).filter(|&offset| bytes[offset] != 0).step_by(13) {

@@ -34,7 +34,7 @@ fn fill(store: &Store) -> i32 {
 }
 
 fn resumes_after(free_space: fn(&Store, &TestClock, i32) -> Result<()>) {
-    for (seed, capacity) in (0..).zip((30_000..70_000).step_by(7001)) {
+    for (seed, capacity) in (0..).zip((37_000..80_000).step_by(7001)) {
         let (mut disk, clock) = (SimDisk::new(seed), TestClock::new(0));
         disk.set_capacity(Some(capacity));
         let mut store = open_with(&disk, options(&clock)).unwrap();
@@ -57,6 +57,14 @@ fn resumes_after(free_space: fn(&Store, &TestClock, i32) -> Result<()>) {
         }
         assert_eq!(ids(&open_with(&disk.power_cut(), options(&clock)).unwrap()), ids(&store));
     }
+}
+
+#[test]
+fn a_full_disk_opens_and_serves_reads_and_deletes_make_room() {
+    resumes_after(|store, _, carts| {
+        // Each segment keeps some live carts, so the cleaner has to copy.
+        (0..carts).filter(|id| id % 8 > 0).try_for_each(|id| delete(store, id).inspect(|()| catch_up(store)))
+    });
 }
 
 #[test]

@@ -73,6 +73,11 @@ impl Checkpointer {
     pub fn new(meta: MetaFile, page_files: BTreeMap<u64, Arc<PageFile>>) -> Self {
         Self { meta, serial: None, page_files, kept: Vec::new() }
     }
+
+    /// Whether the last checkpoint failed, and so still holds the files that it would have freed.
+    pub fn has_failed(&self) -> bool {
+        !self.kept.is_empty()
+    }
 }
 
 /// What step 1 takes.
@@ -117,9 +122,10 @@ impl Shared {
         drop(core);
         let mut outcome = self.write_checkpoint(writable, &mut checkpointer, forget_history, false);
         if outcome.as_ref().is_err_and(|error| error.is_full())
-            && self.lock_core(writable)?.reserve.release(&*self.disk)?
+            && self.lock_core(writable)?.reserve.lend(&*self.disk)?
         {
             outcome = self.write_checkpoint(writable, &mut checkpointer, forget_history, false);
+            outcome = outcome.and(writable.core.lock().reserve.take_back(&*self.disk, &self.options.tuning));
         }
         writable.alarms.tidier.ring();
         self.stop_on_io(outcome).map(|()| true)
@@ -148,6 +154,7 @@ impl Shared {
         let (pointer, manifest_file) =
             Manifest::of(version, capture.usage, capture.horizon, overhead).write(&self.files.pager)?;
         self.book(Cause::Checkpoint, pointer.file.size);
+        writable.core.lock().reserve.manifest_bytes = pointer.file.size;
         self.disk.sync()?;
         let mut page_files = version.page_files();
         page_files.insert(pointer.file.number, manifest_file);

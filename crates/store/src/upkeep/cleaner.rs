@@ -39,6 +39,7 @@ impl Shared {
         let superseded = checkpointer.page_files.values().map(|file| file.reference());
         let superseded = superseded.filter(|file| !current.contains_key(&file.number) && Some(*file) != manifest);
         let page_bytes: u64 = superseded.map(|file| file.size).sum();
+        let has_failed = checkpointer.has_failed();
         drop((checkpointer, current));
 
         let usage = self.usage.lock();
@@ -53,7 +54,7 @@ impl Shared {
         core.reserve.adjust(&*self.disk, &self.options.tuning, live_bytes, &backlog)?;
         drop(core);
         let is_worthwhile = freed > self.tolerated_dead_bytes(idle) / 2 || freed > 0 && is_short_of_space;
-        Ok(is_worthwhile && self.checkpoint_when(|_| true, false)?)
+        Ok((is_worthwhile || has_failed) && self.checkpoint_when(|_| true, false)?)
     }
 
     /// Empties the deadest segments if there is too much dead space, and says whether it did.
