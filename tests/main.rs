@@ -6,6 +6,7 @@ mod conformance;
 mod crash_harness;
 mod field_reports;
 mod kill;
+mod ledger;
 mod library;
 mod limits;
 mod queries;

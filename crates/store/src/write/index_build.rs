@@ -69,7 +69,7 @@ impl Shared {
         let collection = writer.existing(namespace)?;
         let (id, before, is_empty) = (collection.id, collection.indexes().count(), collection.facts.documents == 0);
         let ids = (writer.draft.version.next_id..).map(IndexId);
-        let indexes: Vec<_> =
+        let mut indexes: Vec<_> =
             ids.zip(missing(collection, specs)?).map(|(id, spec)| Index::new(id, spec, Vec::new())).collect();
         let created = IndexesCreated { before, after: before + indexes.len(), created_collection };
         if is_empty || indexes.is_empty() {
@@ -80,18 +80,24 @@ impl Shared {
         }
         let _half_done = self.stop_on_panic();
         let base = writer.attach(id, &indexes);
-        let built = writer.commit().and_then(|()| self.build(writable, base, id, indexes));
+        let built = writer.commit().and_then(|()| self.build(writable, base, id, &mut indexes));
         if built.is_err() {
             // If this fails, writes have stopped, and the half-built indexes do no harm.
             let _ = self.rearrange(writable, |head| {
-                head.collection_mut(id).map(|collection| collection.indexes.retain(|index| !index.building))
+                let removed =
+                    head.collection_mut(id).map(|it| Vec::from_iter(it.indexes.extract_if(.., |it| it.building)));
+                // Their trees are thrown away, but were written all the same.
+                removed.iter().flatten().for_each(|index| head.dropped += index.facts.written);
+                for index in &indexes {
+                    head.dropped[Cause::IndexBuild] += index.facts.written[Cause::IndexBuild];
+                }
             });
         }
         self.stop_on_io(built).map(|()| created)
     }
 
-    fn build(&self, writable: &Writable, base: Arc<Version>, id: CollectionId, mut indexes: Vec<Index>) -> Result<()> {
-        self.sort_documents(&base, id, &mut indexes)?;
+    fn build(&self, writable: &Writable, base: Arc<Version>, id: CollectionId, indexes: &mut [Index]) -> Result<()> {
+        self.sort_documents(&base, id, indexes)?;
         let collection = base.collection(id).expect("the indexes were attached to it");
         for index in indexes.iter().filter(|index| index.spec.unique()) {
             check_unique(&base, collection, index, index.stack.layers(), true)?;
@@ -105,7 +111,7 @@ impl Shared {
         writer.draft.seal();
         let version = writer.draft.version.clone();
         let collection = version.collection(id).ok_or_else(super::draft::no_such_collection)?;
-        for index in &mut indexes {
+        for index in &mut *indexes {
             let changes = collection.indexes.iter().find(|other| other.id == index.id).expect("it was attached");
             let layers = changes.stack.layers();
             let since = self.write_layers(layers, index.spec.unique(), true)?;
@@ -121,7 +127,7 @@ impl Shared {
             }
         }
         self.disk.sync()?;
-        for index in &indexes {
+        for index in &*indexes {
             let files = index.stack.layers().iter().filter_map(Layer::tree).map(|tree| tree.file().clone());
             writer.core.as_mut().expect("the commit is open").logged_files.extend(files);
             writer.define(&Definition::CreateIndex { collection: id, index: StoredIndex::of(index) })?;
