@@ -7,9 +7,7 @@ use bson::oid::ObjectId;
 use bson::raw::cstr;
 use bson::{RawBsonRef, RawDocument, RawDocumentBuf};
 use ebbdb_query::{Value, field};
-
-pub const PENDING: &str = "pending";
-pub const TEXT_ID_BYTES: usize = 24;
+pub use ebbdb_samples::{PENDING, TEXT_ID_BYTES};
 
 /// An `_id`, held inline so that walking a list of them misses no cache.
 #[derive(Clone, Copy)]

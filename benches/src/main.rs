@@ -21,7 +21,6 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand};
 
-use data::Shape;
 use meter::Row;
 use workloads::{Run, Workload};
 
@@ -84,13 +83,13 @@ fn run_single(Single { workload, engine, dir, docs }: Single, settings: Settings
     let opener = engines::find(&engine)?;
     let mongod = settings.mongod.as_deref();
     let run = Run {
-        shape: Shape::named(&settings.shape)?,
+        shape: data::shape(&settings.shape)?,
         dir: &dir,
         docs,
         read_time: std::time::Duration::from_millis(settings.millis),
         open: &|schema| opener(&engines::Setup { dir: &dir, schema, mongod }),
         emit: &|phase, totals| {
-            let (engine, shape, phase) = (engine.clone(), Shape::label(&settings.shape), phase.to_owned());
+            let (engine, shape, phase) = (engine.clone(), data::shape_label(&settings.shape), phase.to_owned());
             println!("{}", serde_json::json!(Row { engine, shape, docs, phase, totals }));
         },
     };

@@ -10,7 +10,7 @@ use std::{env, iter};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
-use crate::data::Shape;
+use crate::data;
 use crate::meter::{self, Row};
 use crate::workloads::Workload;
 use crate::{Settings, document_count, engines, report};
@@ -41,7 +41,7 @@ pub struct Suite {
 impl Suite {
     pub fn run(&self) -> Result<()> {
         let engines = self.engines()?;
-        Shape::named(&self.settings.shape)?;
+        data::shape(&self.settings.shape)?;
         let mut rows = match &self.results {
             Some(path) if path.exists() => report::read_rows(path)?,
             _ => Vec::new(),

@@ -82,7 +82,7 @@ fn perform(workload: Workload, shape: &str, fault: &'static str) -> Result<Vec<S
         Ok(Box::new(Cheat { honest, fault }))
     };
     let emit = |phase: &str, _| phases.borrow_mut().push(phase.to_owned());
-    let (shape, read_time) = (Shape::named(shape)?, Duration::from_millis(20));
+    let (shape, read_time) = (crate::data::shape(shape)?, Duration::from_millis(20));
     let run = Run { shape, dir: dir.path(), docs: 2000, read_time, open: &open, emit: &emit };
     let series = Vec::from_iter(iter::successors(Some(workload), |workload| workload.follows()));
     series.into_iter().rev().filter(|&step| step != Crash).try_for_each(|step| run.perform(step))?;

@@ -8,13 +8,14 @@ mod row;
 mod table;
 mod text;
 
-use std::path::PathBuf;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ebbdb_query::IndexSpec;
 use serde_json::json;
 
-use self::date_fields::DateFields;
+pub use self::date_fields::DateFields;
 use self::text::Text;
 use crate::commands::{Commands, Namespace};
 use crate::format::Format;
@@ -37,15 +38,28 @@ pub struct Args {
     namespace: Namespace,
     /// The file, which may be gzipped. Without one, or with `-`, standard input
     file: Option<PathBuf>,
-    /// The format, if the extension does not tell. Both kinds of JSON are read alike
-    #[arg(long, ignore_case = true)]
-    format: Option<Format>,
     /// Replace the document that has the same _id
     #[arg(long)]
     upsert: bool,
     /// Replace the document that has the same values in these fields
     #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
     upsert_fields: Vec<String>,
+    /// Report each bad record and store the rest. The default is to stop at the first
+    #[arg(long)]
+    keep_going: bool,
+    #[command(flatten)]
+    report: Report,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+/// The options that say how to read a file.
+#[derive(clap::Args, Default, PartialEq)]
+#[command(next_help_heading = "Reading a file")]
+pub struct Reading {
+    /// The format, if the extension does not tell. Both kinds of JSON are read alike
+    #[arg(long, ignore_case = true)]
+    format: Option<Format>,
     /// Store these fields as dates. One without a time zone is in UTC
     #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
     dates: Vec<String>,
@@ -55,13 +69,27 @@ pub struct Args {
     /// Keep these fields as text, even if they look like numbers or dates
     #[arg(long, value_name = "FIELDS", value_delimiter = ',')]
     text: Vec<String>,
-    /// Report each bad record and store the rest. The default is to stop at the first
-    #[arg(long)]
-    keep_going: bool,
-    #[command(flatten)]
-    report: Report,
     #[command(flatten)]
     table: header::Options,
+}
+
+impl Reading {
+    /// Starts to read `input`, which is the file `path`. For a table, `fields` are respelled as its header has them.
+    pub fn records(
+        &mut self,
+        input: Box<dyn Read + Send>,
+        path: Option<&Path>,
+        fields: &mut [String],
+    ) -> Result<Box<dyn Source>> {
+        let text = Text::new(input)?;
+        Ok(match self.format.unwrap_or(Format::of(path)).separator() {
+            Some(separator) => Box::new(table::Table::new(text, separator, self, fields)?),
+            None => {
+                ensure!(self.table == header::Options::default(), "the options for tables need --format csv or tsv");
+                Box::new(json::Json::new(text))
+            }
+        })
+    }
 }
 
 /// Runs the command.
@@ -70,17 +98,8 @@ pub fn run(mut args: Args) -> Result<()> {
     let path = output::named_file(&file);
     let name = path.map_or("standard input".into(), |path| path.to_string_lossy());
     let (input, bar) = input::open(path, format_args!("Importing {name}"))?;
-    let text = Text::new(input).map_err(|error| error.context(format!("can't read {name}")))?;
-    let records: Box<dyn Source> = match args.format.unwrap_or(Format::of(path)).separator() {
-        Some(separator) => {
-            let table = table::Table::new(text, separator, &mut args);
-            Box::new(table.map_err(|error| error.context(format!("{name} was not imported")))?)
-        }
-        None => {
-            ensure!(args.table == header::Options::default(), "the options for tables need --format csv or tsv");
-            Box::new(json::Json::new(text))
-        }
-    };
+    let records = args.reading.records(input, path, &mut args.upsert_fields);
+    let records = records.with_context(|| format!("{name} was not imported"))?;
 
     let client = folder::create(&args.dir)?;
     let commands = Commands::new(&client);
@@ -88,7 +107,7 @@ pub fn run(mut args: Args) -> Result<()> {
     let indexes = indexes.iter().map(|index| IndexSpec::parse(index)).collect::<Result<Vec<_>, _>>()?;
     let upsert_fields = upsert_fields(&args, &indexes);
     let lifetimes: Vec<_> = indexes.into_iter().filter(|index| index.lifetime_millis().is_some()).collect();
-    let source = DateFields::new(records, &args, &lifetimes);
+    let source = DateFields::new(records, &args.reading, &lifetimes);
     interrupt::catch()?;
     let settings = Settings { keep_going: args.keep_going, upsert_fields, lifetimes };
     let outcome = load::load(&commands, &args.namespace, source, settings, |fault| {

@@ -6,6 +6,7 @@
 //! - Results go to standard output ([`report`]); notes, progress and errors go to standard error.
 //! - Output gets its final name only once it is whole, and a closed pipe is a quiet end ([`output`]).
 
+mod amp;
 mod commands;
 mod compact;
 mod crash_test;
@@ -57,6 +58,7 @@ enum Command {
     Restore(restore::Args),
     Compact(compact::Args),
     CrashTest(crash_test::Args),
+    Amp(amp::Args),
     /// Print a script that completes ebbdb's commands and options
     #[command(after_help = "Examples:
   source <(ebbdb completions bash)
@@ -77,6 +79,7 @@ fn main() -> ExitCode {
         Command::Restore(args) => restore::run(args),
         Command::Compact(args) => compact::run(args),
         Command::CrashTest(args) => crash_test::run(args),
+        Command::Amp(args) => amp::run(args),
         Command::Completions { shell } => completions(shell),
     };
     match result {

@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use bson::RawDocument;
 use ebbdb_query::{Builder, IndexSpec, Kind, Value, ValueBuf};
 
-use super::{Args, first_field};
+use super::{Reading, first_field};
 use crate::load::{Fault, Source};
 use crate::{dates, report};
 
@@ -31,7 +31,7 @@ enum Action {
 
 impl DateFields {
     /// `lifetimes` are the collection's TTL indexes.
-    pub fn new(records: Box<dyn Source>, args: &Args, lifetimes: &[IndexSpec]) -> Self {
+    pub fn new(records: Box<dyn Source>, args: &Reading, lifetimes: &[IndexSpec]) -> Self {
         let rule = |field: &str, action| Rule { field: field.into(), action, was_met: false };
         let converted =
             args.dates.iter().map(|field| rule(field, Action::Convert { format: args.date_format.clone() }));

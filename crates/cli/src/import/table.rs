@@ -10,7 +10,7 @@ use ebbdb_query::MAX_DEPTH;
 use super::cell::{self, DecimalMark};
 use super::row::{Row, RowError};
 use super::text::Text;
-use super::{Args, header};
+use super::{Reading, header};
 use crate::load::{Fault, Source};
 use crate::{encode, report};
 
@@ -41,11 +41,11 @@ struct Field {
 }
 
 impl Table {
-    /// Reads the header, and spells the fields in `args` as it does.
+    /// Reads the header, and spells the fields in `args` and `other_fields` as it does.
     /// `usual` is the separator to assume if the rows don't show one.
-    pub fn new(mut text: Text, usual: u8, args: &mut Args) -> Result<Self> {
+    pub fn new(mut text: Text, usual: u8, args: &mut Reading, other_fields: &mut [String]) -> Result<Self> {
         let (separator, names) = header::read(&mut text, usual, &args.table)?;
-        for name in args.dates.iter_mut().chain(&mut args.text).chain(&mut args.upsert_fields) {
+        for name in args.dates.iter_mut().chain(&mut args.text).chain(other_fields) {
             if !names.is_empty() && !names.contains(name) {
                 let column = names.iter().find(|column| column.to_lowercase() == name.to_lowercase());
                 *name =

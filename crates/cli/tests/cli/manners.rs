@@ -16,6 +16,8 @@ fn a_wrong_path_is_an_error_and_creates_nothing() {
         "export absent a.c out.json",
         "dump absent out",
         "compact absent",
+        "amp absent.json --html out.html",
+        "amp absent a.c",
         "shell absent --read-only",
         "shell db absent.js",
         "import db a.c absent.csv",
