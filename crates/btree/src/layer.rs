@@ -93,6 +93,8 @@ impl Layer {
     pub fn decode(bytes: &[u8], pager: &Pager) -> Option<Result<Self>> {
         let reader = &mut Reader::new(bytes);
         let (file, root) = (FileRef::decode(reader)?, TreeRoot::decode(reader)?);
+        // Memory is sized by these counts. Entries differ, so each takes at least a byte.
+        (root.bytes <= file.size && root.end.entries <= root.bytes).then_some(())?;
         let start = Rank::decode(reader).filter(|start| start.entries <= root.end.entries)?;
         let first_head = Head::from_be_bytes(reader.array()?);
         Some(pager.open(file).map(|file| Self { start, first_head, ..Tree::new(file, root).into() }))

@@ -7,6 +7,9 @@
 //! - Output gets its final name only once it is whole, and a closed pipe is a quiet end ([`output`]).
 
 mod amp;
+mod backup;
+mod changes;
+mod check;
 mod commands;
 mod compact;
 mod crash_test;
@@ -26,8 +29,11 @@ mod output;
 mod progress;
 mod report;
 mod restore;
+mod salvage;
 mod serve;
 mod shell;
+mod stats;
+mod ttl;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -56,9 +62,15 @@ enum Command {
     Export(export::Args),
     Dump(dump::Args),
     Restore(restore::Args),
+    Backup(backup::Args),
+    Stats(stats::Args),
+    Ttl(ttl::Args),
+    Changes(changes::Args),
     Compact(compact::Args),
     CrashTest(crash_test::Args),
     Amp(amp::Args),
+    Check(check::Args),
+    Salvage(salvage::Args),
     /// Print a script that completes ebbdb's commands and options
     #[command(after_help = "Examples:
   source <(ebbdb completions bash)
@@ -77,9 +89,15 @@ fn main() -> ExitCode {
         Command::Export(args) => export::run(args),
         Command::Dump(args) => dump::run(args),
         Command::Restore(args) => restore::run(args),
+        Command::Backup(args) => backup::run(args),
+        Command::Stats(args) => stats::run(args),
+        Command::Ttl(args) => ttl::run(args),
+        Command::Changes(args) => changes::run(args),
         Command::Compact(args) => compact::run(args),
         Command::CrashTest(args) => crash_test::run(args),
         Command::Amp(args) => amp::run(args),
+        Command::Check(args) => check::run(args),
+        Command::Salvage(args) => salvage::run(args),
         Command::Completions { shell } => completions(shell),
     };
     match result {

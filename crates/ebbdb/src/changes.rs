@@ -129,6 +129,11 @@ impl<T> Watch<T> {
         Self { start: Start::Earliest, ..self }
     }
 
+    /// Reads the documents as `U`.
+    pub fn with_type<U>(self) -> Watch<U> {
+        Watch { client: self.client, scope: self.scope, start: self.start, item: PhantomData }
+    }
+
     /// Opens the feed.
     ///
     /// # Errors
@@ -161,7 +166,6 @@ pub struct Change<T> {
 
 /// What a [`Change`] did.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Operation {
     /// It inserted a document.
     Insert,
@@ -177,7 +181,6 @@ pub enum Operation {
 
 /// Why a document was deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum DeleteReason {
     /// A write asked for it.
     User,

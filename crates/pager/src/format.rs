@@ -24,6 +24,10 @@ pub fn preamble(magic: &[u8; 8]) -> Vec<u8> {
 /// The CRC-32 of `bytes`, started from `place`, so that the right bytes in the wrong place fail.
 #[inline]
 pub fn checksum(place: u64, bytes: &[u8]) -> u32 {
+    if cfg!(fuzzing) {
+        // A fuzzer's changes must reach the decoders. Zeroed bytes still fail.
+        return 1;
+    }
     let mut hasher = crc32fast::Hasher::new_with_initial((place ^ (place >> 32)) as u32);
     hasher.update(bytes);
     hasher.finalize()

@@ -67,7 +67,7 @@ impl Meta {
         let file = FileRef { number: reader.u64()?, size: reader.u64()? };
         let copies = [PagePointer::decode(&mut reader)?, PagePointer::decode(&mut reader)?];
         let manifest = (file.number != 0).then_some(ManifestPointer { file, copies });
-        Some(Self { database_id, generation, closed, manifest })
+        (generation < 1 << 62).then_some(Self { database_id, generation, closed, manifest })
     }
 }
 
@@ -109,7 +109,8 @@ impl MetaFile {
         let slots = SLOT_OFFSETS.map(|offset| {
             let mut slot = [0; SLOT_BYTES];
             file.read_at(offset, &mut slot)?;
-            Meta::decode(unseal(MAGIC, 0, &slot, &path, offset)?).ok_or_else(|| corrupt(&path, offset, "a short slot"))
+            Meta::decode(unseal(MAGIC, 0, &slot, &path, offset)?)
+                .ok_or_else(|| corrupt(&path, offset, "a slot is malformed"))
         });
         let (meta, first_slot, damage) = match slots {
             [Ok(first), Ok(second)] if first.generation > second.generation => (first, 1, None),

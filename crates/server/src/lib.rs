@@ -26,10 +26,13 @@ mod command;
 mod connection;
 mod connections;
 mod first_user;
+mod fuzzing;
 mod roles;
 mod scram;
 mod server;
 mod users;
 mod wire;
 
+#[doc(hidden)]
+pub use fuzzing::converse;
 pub use server::{DEFAULT_PORT, ServeOptions, Server, serve};

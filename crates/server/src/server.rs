@@ -92,15 +92,7 @@ impl ServeOptions {
             Some(password) => format!("mongodb://{}:{password}@{address}/?authSource=admin", first_user::NAME),
             None => format!("mongodb://{address}/"),
         };
-        let shared = Arc::new(Shared {
-            client: client.clone(),
-            authentication: self.authentication,
-            anonymous: client.session(),
-            users,
-            connections: Connections::new(),
-            started: DateTime::now(),
-            stopping: AtomicBool::new(false),
-        });
+        let shared = Arc::new(Shared::new(client, self.authentication, users));
         let for_thread = shared.clone();
         let acceptor = thread::Builder::new().name("ebbdb-accept".into()).spawn(move || accept(&listener, &for_thread));
         Ok(Server { address, uri, shared, acceptor: Some(acceptor.map_err(cannot_listen)?) })
@@ -163,6 +155,18 @@ pub(crate) struct Shared {
 }
 
 impl Shared {
+    pub fn new(client: &Client, authentication: bool, users: Users) -> Self {
+        Self {
+            client: client.clone(),
+            authentication,
+            anonymous: client.session(),
+            users,
+            connections: Connections::new(),
+            started: DateTime::now(),
+            stopping: AtomicBool::new(false),
+        }
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
     }

@@ -40,6 +40,10 @@ impl Cause {
 pub struct Written([u64; Cause::ALL.len()]);
 
 impl Written {
+    pub(crate) fn by_cause(self) -> [u64; Cause::ALL.len()] {
+        self.0
+    }
+
     /// The bytes of all causes.
     pub fn total(&self) -> u64 {
         self.0.iter().sum()

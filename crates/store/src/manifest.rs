@@ -66,9 +66,13 @@ impl StoredIndex {
         }
     }
 
+    fn counts(&self) -> impl Iterator<Item = u64> {
+        [self.id.0, self.uses, self.facts.added, self.facts.removed].into_iter().chain(self.facts.written.by_cause())
+    }
+
     /// `None` if it is malformed.
     pub fn open(&self, pager: &Pager) -> Option<Result<Index>> {
-        let spec = parse_spec(&self.spec)?;
+        let spec = parse_spec(&self.spec).filter(|_| are_possible(self.counts()))?;
         let layers: Vec<_> = self.layers.iter().map(|layer| Layer::decode(layer, pager)).collect::<Option<_>>()?;
         Some(match layers.into_iter().collect() {
             Ok(layers) => {
@@ -78,6 +82,11 @@ impl StoredIndex {
             Err(error) => Err(crate::Error::from(error)),
         })
     }
+}
+
+/// Refuses counts that no database reaches, so that they can be added to, and added up, without overflow.
+fn are_possible(counts: impl Iterator<Item = u64>) -> bool {
+    counts.fold(0, u64::saturating_add) < 1 << 62
 }
 
 pub(crate) fn parse_spec(bytes: &[u8]) -> Option<IndexSpec> {
@@ -123,7 +132,18 @@ impl Manifest {
 
     /// Reads one copy. `None` if it is malformed.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        postcard::from_bytes(bytes).ok()
+        postcard::from_bytes(bytes).ok().filter(Self::has_possible_counts)
+    }
+
+    fn has_possible_counts(&self) -> bool {
+        let of_collections = self.collections.iter().flat_map(|stored| {
+            let CollectionFacts { documents, data_bytes, next_sequence, user_bytes, written, .. } = stored.facts;
+            let of_indexes = stored.indexes.iter().flat_map(StoredIndex::counts);
+            [documents, data_bytes, next_sequence, user_bytes].into_iter().chain(written.by_cause()).chain(of_indexes)
+        });
+        let of_segments = self.usage.segments.iter().flat_map(|it| it.live.values().copied().chain([it.number]));
+        let own = [self.overhead, self.dropped].into_iter().flat_map(Written::by_cause).chain([self.next_id]);
+        are_possible(own.chain(of_collections).chain(of_segments))
     }
 
     /// Reads the first whole copy, and opens every file that it names.

@@ -74,5 +74,5 @@ impl Header {
 
 /// The checksum of a body. It does not depend on the body's place, which the header vouches for.
 pub(crate) fn body_checksum(body: &[u8]) -> u32 {
-    crc32fast::hash(body)
+    checksum(0, body)
 }

@@ -5,8 +5,10 @@
 mod amp;
 mod dump;
 mod import;
+mod limits;
 mod manners;
 mod shell;
+mod upkeep;
 
 use std::fs;
 use std::io::Write;

@@ -9,6 +9,8 @@ mod history;
 mod problem;
 mod remains;
 mod salvage;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use check::check_checksums;
 pub use check::{CheckReport, check};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bson::RawDocument;
 use ebbdb_disk::Disk;
-use ebbdb_query::IndexSpec;
+use ebbdb_query::{IndexSpec, Kind};
 use ebbdb_ttl::Millis;
 use serde::Serialize;
 
@@ -146,7 +146,7 @@ impl<'a> Copier<'a> {
                     return Ok(());
                 }
                 let read = history.log.read(address, &mut bytes).and_then(|()| Ok(ebbdb_query::validate(&bytes)?));
-                match self.problems.note(read) {
+                match self.problems.note(read).filter(|document| has_usable_id(document)) {
                     Some(document) => self.copy(document, standing, traces, &mut report),
                     None => {
                         report.lost += 1;
@@ -195,6 +195,10 @@ impl<'a> Copier<'a> {
             outcome => outcome.map(|()| true),
         }
     }
+}
+
+fn has_usable_id(document: &RawDocument) -> bool {
+    ebbdb_query::field(document, "_id").is_some_and(|id| !matches!(id.kind(), Kind::Array | Kind::Undefined))
 }
 
 /// `name`, `name_2`, `name_3` and so on.

@@ -29,7 +29,7 @@ impl Draft {
         match *definition {
             Definition::CreateCollection { collection, ref namespace, capped } => {
                 (!version.names.contains_key(namespace.as_str()) && collection.0 >= version.next_id).then_some(())?;
-                version.next_id = collection.0.checked_add(1)?;
+                version.next_id = collection.0.checked_add(1).filter(|&next| next < 1 << 62)?;
                 version.add_collection(Collection::new(collection, namespace, capped));
             }
             Definition::DropCollection { collection } => {

@@ -1,0 +1,49 @@
+//! Each stated limit through the shell, at its value and one past it, with the process's memory capped.
+
+#![cfg(target_os = "linux")]
+
+use std::process::Command;
+
+use crate::Sandbox;
+
+const MEMORY_CAP_KIB: usize = 512 << 10;
+
+const HELPERS: &str = "
+    const range = count => Array.from({ length: count }, (_, number) => number)
+    const nested = depth => range(depth - 1).reduce(inner => ({ a: inner }), {})
+    db.c.insertOne({ _id: 0, list: [], s: 'a'.repeat(60) })
+    const state = () => JSON.stringify([db.c.stats().size, db.c.getIndexes().length])";
+
+/// The largest size that is accepted, words that the refusal of the next must hold, and how to try a size `n`.
+const LIMITS: [(usize, &str, &str); 10] = [
+    (16 << 20, "16777216", "db.c.insertOne({ _id: 1, s: 'x'.repeat(n - 22) })"),
+    (180, "180", "db.c.insertOne(nested(n))"),
+    (180, "180", "db.c.findOne({ a: range(n - 1).reduce(inner => ({ $not: inner }), { $eq: 1 }) })"),
+    (180, "180", "db.c.findOne({ [range(n).map(() => 'a').join('.')]: 1 })"),
+    (1_500_000, "1500000", "db.c.updateOne({}, { $set: { ['list.' + n]: 1 } })"),
+    (100_000, "100000", "db.runCommand({ insert: 'c', documents: Array(n).fill({ _id: 0 }) })"),
+    (64, "64", "db.c.createIndexes(range(n - 1).map(field => ({ ['f' + field]: 1 })))"),
+    (32, "32", "db.c.createIndex(Object.fromEntries(range(n).map(field => ['f' + field, 1])))"),
+    (63, "64 MiB", "db.d.createIndex({ a: 1, b: 1 }); db.d.insertOne({ a: 'x'.repeat(1 << 20), b: range(n) })"),
+    (1, "regular expression", "db.c.findOne({ s: { $regex: '('.repeat(n) + 'a' + '{1000})'.repeat(n) + '{9}' } })"),
+];
+
+#[test]
+fn each_limit_is_reached_and_not_passed() {
+    for (limit, words, attempt) in LIMITS {
+        let sandbox = Sandbox::new();
+        let script = format!(
+            "{HELPERS}
+            const attempt = n => {{ {attempt} }}, before = state()
+            try {{ attempt({limit} + 1) }} catch (error) {{ print(error.message) }}
+            print(state() == before ? 'unchanged' : 'changed')
+            void attempt({limit})"
+        );
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("ulimit -d {MEMORY_CAP_KIB} && exec \"$@\""), "sh", env!("CARGO_BIN_EXE_ebbdb")]);
+        let output = shell.args(["shell", "db", "--eval", &script]).current_dir(sandbox.path("")).output().unwrap();
+        let (out, err) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
+        assert!(output.status.success() && out.replace(',', "").contains(words), "{attempt}: {out}{err}");
+        assert!(out.contains("unchanged"), "{attempt}: {out}");
+    }
+}
