@@ -24,6 +24,38 @@ struct Move {
     document: Vec<u8>,
 }
 
+/// A segment, and what emptying it would cost and gain.
+struct Candidate<'a> {
+    usage: &'a SegmentUsage,
+    live_bytes: u64,
+    dead_bytes: u64,
+    is_mostly_dead: bool,
+}
+
+impl<'a> Candidate<'a> {
+    fn new((usage, file_bytes): (&'a SegmentUsage, u64)) -> Self {
+        let live_bytes = usage.live_bytes().min(usage.used_bytes());
+        let is_mostly_dead = 2 * live_bytes < usage.used_bytes();
+        // A segment's unused end counts only then. Otherwise long documents, which leave one, would move for ever.
+        let freed = if is_mostly_dead { file_bytes } else { usage.used_bytes() };
+        Self { usage, live_bytes, dead_bytes: freed.saturating_sub(live_bytes), is_mostly_dead }
+    }
+}
+
+/// The deadest segments: at least one, and then more until they free `wanted_bytes` or need `budget` bytes moved.
+fn deadest(mut candidates: Vec<Candidate>, wanted_bytes: u64, budget: u64) -> Vec<SegmentUsage> {
+    candidates.sort_by_key(|it| u128::from(it.live_bytes) * 1024 / u128::from(it.live_bytes + it.dead_bytes));
+    let (mut victims, mut freed, mut moved) = (Vec::new(), 0, 0);
+    for candidate in candidates {
+        victims.push(candidate.usage.clone());
+        (freed, moved) = (freed + candidate.dead_bytes, moved + candidate.live_bytes);
+        if freed >= wanted_bytes || moved >= budget {
+            break;
+        }
+    }
+    victims
+}
+
 impl Shared {
     pub(super) fn tolerated_dead_bytes(&self, idle: bool) -> u64 {
         self.options.tuning.dead_bytes / if idle { 16 } else { 1 }
@@ -62,48 +94,37 @@ impl Shared {
         let mut core = self.lock_core(writable)?;
         let usage = self.usage.lock();
         let (floor, live_bytes) = (self.history_floor(&usage, &core.head, false), usage.live_bytes());
-        // While the reserve is spent, writes are refused, so any dead space is worth the work.
-        let is_short_of_space = core.reserve.is_released();
-        let tolerated = if is_short_of_space { 0 } else { live_bytes / 2 + self.tolerated_dead_bytes(idle) };
-        let (last, sealed) = usage.segments.split_last().expect("the log has a segment");
-        let mut candidates: Vec<_> =
-            sealed.iter().filter(|it| it.end <= floor && !it.live.is_empty() && !it.stuck).collect();
-        let dead = |segment: &SegmentUsage| segment.used_bytes().saturating_sub(segment.live_bytes());
-        let mut dead_bytes: u64 = candidates.iter().map(|segment| dead(segment)).sum();
+        let sizes = core.head.extents.iter().map(|extent| extent.segment.size());
+        let mut candidates: Vec<_> = usage.segments.iter().zip(sizes).map(Candidate::new).collect();
+        let last = candidates.pop().expect("the log has a segment");
+        candidates.retain(|it| it.usage.end <= floor && it.live_bytes > 0 && !it.usage.stuck);
 
-        if dead_bytes <= tolerated || is_short_of_space && candidates.iter().all(|it| dead(it) < it.used_bytes() / 4) {
-            let is_mostly_dead = 2 * last.live_bytes() < last.used_bytes() && last.end <= floor;
-            let waste = core
-                .log
-                .segment()
-                .size()
-                .saturating_sub(last.live_bytes() + self.options.tuning.segment_bytes(live_bytes));
-            let must_roll = idle
-                && is_mostly_dead
-                && dead_bytes + waste.max(dead(last)) > tolerated.max(self.options.tuning.min_segment_bytes / 4);
-            drop(usage);
-            if must_roll {
-                self.roll_log(&mut core, 0, false)?;
-            }
-            return Ok(must_roll);
+        // While the reserve is spent, writes are refused, so any segment that is a quarter dead is worth the work. Only
+        // one is taken at a time, since that is what there is room for.
+        let (tolerated, budget) = if core.reserve.is_released() {
+            candidates.retain(|it| 3 * it.dead_bytes >= it.live_bytes);
+            (0, 0)
+        } else {
+            // Finding live documents reads the primary indexes, so a round takes a share of the log, not one segment.
+            (live_bytes / 2 + self.tolerated_dead_bytes(idle), live_bytes / 8)
+        };
+        let dead_bytes: u64 = candidates.iter().map(|candidate| candidate.dead_bytes).sum();
+        if dead_bytes > tolerated {
+            let victims = deadest(candidates, dead_bytes - tolerated / 4 * 3, budget);
+            drop((usage, core));
+            return self.evacuate(writable, victims, false).map(|()| true);
         }
 
-        // Finding the live documents reads the primary indexes, so one round takes a share of the log, not one segment.
-        // On a full disk the reserve has room for only one.
-        let mut budget = if is_short_of_space { 1 } else { live_bytes / 8 + 1 };
-        candidates
-            .sort_by_key(|segment| u128::from(segment.live_bytes()) * 1024 / u128::from(segment.used_bytes().max(1)));
-        let mut victims = Vec::new();
-        for segment in candidates {
-            if budget == 0 || dead_bytes <= tolerated / 4 * 3 {
-                break;
-            }
-            (budget, dead_bytes) = (budget.saturating_sub(segment.live_bytes()), dead_bytes - dead(segment));
-            victims.push(segment.clone());
-        }
+        // The last segment can be emptied only once it has a successor, which takes space of its own.
+        let successor_bytes = self.options.tuning.segment_bytes(live_bytes);
+        let gain = last.dead_bytes.saturating_sub(successor_bytes).max(last.usage.used_bytes() - last.live_bytes);
+        let is_worthwhile = dead_bytes + gain > tolerated.max(self.options.tuning.min_segment_bytes / 4);
+        let must_roll = idle && last.is_mostly_dead && last.usage.end <= floor && is_worthwhile;
         drop(usage);
-        drop(core);
-        self.evacuate(writable, victims, false).map(|()| true)
+        if must_roll {
+            self.roll_log(&mut core, 0, false)?;
+        }
+        Ok(must_roll)
     }
 
     /// Moves every live document out of `victims`. A damaged one is an error if `strict`; if not, its segment stays.
