@@ -247,3 +247,17 @@ fn hiding_an_index_does_not_undo_a_concurrent_change_of_its_lifetime() {
         }
     });
 }
+
+#[test]
+fn files_that_are_not_ours_are_left_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let theirs = ["lock", "20270105.log", "notes.txt", "reserve.log"].map(|name| folder.path().join(name));
+    theirs.iter().for_each(|path| std::fs::write(path, "somebody else's text").unwrap());
+    assert!(ebbdb::open(&folder).unwrap_err().to_string().contains("would overwrite"));
+
+    std::fs::remove_file(&theirs[3]).unwrap();
+    for _ in 0..2 {
+        handles(&ebbdb::open(&folder).unwrap()).1.insert_one(doc! {}).run().unwrap();
+    }
+    theirs[..3].iter().for_each(|path| assert_eq!(std::fs::read(path).unwrap(), b"somebody else's text"));
+}

@@ -62,7 +62,7 @@ class Serve(unittest.TestCase):
                 client.shop.orders.insert_one({})
             self.connect(uri).sendall(b"\x64\0")
             self.stop(server, how)
-        self.assertEqual(passwords, {(self.data / "password").read_text().strip()})
+        self.assertEqual(passwords, {(self.data / "ebbdb.password").read_text().strip()})
 
     def test_no_credential_is_logged_or_dumped(self):
         server, uri = self.serve()

@@ -2,16 +2,19 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ebbdb_server::{DEFAULT_PORT, ServeOptions};
 
 use crate::{folder, interrupt};
 
+const CLOSE_PATIENCE: Duration = Duration::from_secs(20);
+
 /// Serve a database to MongoDB's drivers and tools, on 127.0.0.1
 ///
 /// The first line of output is the URI to give them. It holds a password, which is made on the first start and kept
-/// in DIR/password. Ctrl-C or SIGTERM stops the server.
+/// in DIR/ebbdb.password. Ctrl-C or SIGTERM stops the server.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   ebbdb serve data                        Then: mongosh 'THE PRINTED URI'
@@ -46,5 +49,9 @@ pub fn run(args: Args) -> Result<()> {
     interrupt::wait();
     tracing::info!("stopping");
     drop(server);
-    Ok(client.close()?)
+    let (closed, outcome) = crossbeam::channel::bounded(1);
+    std::thread::spawn(move || closed.send(client.close()));
+    Ok(outcome
+        .recv_timeout(CLOSE_PATIENCE)
+        .context("a write is still running, so the database was left to recover")??)
 }

@@ -77,7 +77,11 @@ fn describe_process(id: u32, program: &str) -> String {
 }
 
 /// Leaves our name in the lock file, for systems that cannot tell who holds a lock.
-fn write_note(file: &fs::File) -> io::Result<()> {
+fn write_note(file: &fs::File, path: &Path) -> io::Result<()> {
+    if file.metadata()?.len() > 0 && !fs::read(path)?.starts_with(b"process ") {
+        // The file is somebody else's.
+        return Ok(());
+    }
     let program = env::current_exe().unwrap_or_default();
     let note = describe_process(process::id(), &program.file_name().unwrap_or_default().to_string_lossy()) + "\n";
     // Overwriting needs no new space, where emptying the file first would give its block away.
@@ -97,7 +101,7 @@ impl Disk for RealDisk {
             Locking::Held(guard) => {
                 if let (Access::Write, Some(file)) = (access, &guard.file) {
                     // The note only improves a message, so a full disk must not fail the lock for it.
-                    let _ = write_note(file);
+                    let _ = write_note(file, &lock_file);
                 }
                 Ok(Lock::new(guard))
             }

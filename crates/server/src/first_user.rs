@@ -14,7 +14,7 @@ use crate::scram::{self, Credential};
 use crate::users::{ADMIN, User, Users};
 
 pub(crate) const NAME: &str = "ebbdb";
-const FILE_NAME: &str = "password";
+const FILE_NAME: &str = "ebbdb.password";
 
 /// The first user's password, made if need be. There is none if that user was dropped or given another.
 pub(crate) fn password(client: &Client, users: &Users) -> Result<Option<String>> {

@@ -31,7 +31,7 @@ const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(50);
 /// Serves `client` on `port` of 127.0.0.1, in the background, until the [`Server`] is dropped. Port 0 picks a free one.
 ///
 /// Clients need a password, which is in [`Server::uri`]. The first call on a folder stores a user with a random one,
-/// and keeps that in the private file `password` there. If the database is read-only or in memory, or the disk is
+/// and keeps that in the private file `ebbdb.password` there. If the database is read-only or in memory, or the disk is
 /// full, a new password lasts only as long as the server.
 ///
 /// It raises the process's soft limit on open files to make room for 4,000 connections.

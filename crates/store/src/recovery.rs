@@ -6,14 +6,14 @@ use ebbdb_disk::{Access, Disk};
 use ebbdb_pager::{META_FILE, MetaFile, PAGE_FILES};
 use ebbdb_query::Kind;
 use ebbdb_ttl::{Horizon, Millis};
-use ebbdb_wal::{Frame, Log, Replay, SEGMENT_FILES, Segment};
+use ebbdb_wal::{Frame, Log, NEW_SEGMENT_FILE, Replay, SEGMENT_FILES, Segment, Segments};
 use parking_lot::Mutex;
 
 use crate::document::{Packed, as_document, id_of};
 use crate::manifest::Manifest;
 use crate::record::{COMMIT_HEADER_BYTES, Purpose, Record, Records, Subject};
 use crate::shared::{Core, Files, Front, Shared, Writable};
-use crate::upkeep::{Checkpointer, Reserve};
+use crate::upkeep::{Checkpointer, RESERVE_FILES, Reserve};
 use crate::usage::Usage;
 use crate::version::Version;
 use crate::write::{Draft, KeyChanges, New, Old};
@@ -127,16 +127,33 @@ fn open_meta(disk: &dyn Disk, listing: &[String], access: Access) -> Result<(Met
     Ok((MetaFile::create(disk)?, written))
 }
 
+/// The folder's names, less those of other programs' logs, which dates can make look like segments.
+fn list(disk: &dyn Disk) -> Result<Vec<String>> {
+    let mut listing = Vec::new();
+    for name in disk.list()? {
+        if SEGMENT_FILES.number(&name).map_or(Ok(true), |number| Segments::starts_like_one(disk, number))? {
+            listing.push(name);
+        }
+    }
+    Ok(listing)
+}
+
 /// Refuses a folder in which a database can be neither opened nor created, before anything is put in it.
 fn check_folder(disk: &dyn Disk, options: &Options) -> Result<()> {
     let listing = disk.list()?;
     let is_data = |name: &String| SEGMENT_FILES.number(name).or(PAGE_FILES.number(name)).is_some();
     if listing.iter().any(|name| name == META_FILE) {
         Ok(())
-    } else if listing.iter().any(is_data) {
+    } else if list(disk)?.iter().any(is_data) {
         Err(Error::corrupt(disk.path().join(META_FILE), 0, "the file is missing, though the folder holds data"))
     } else if options.create && !options.read_only {
-        Ok(())
+        match listing.iter().find(|name| *name == NEW_SEGMENT_FILE || RESERVE_FILES.contains(&name.as_str())) {
+            Some(name) => {
+                let path = disk.path().join(name);
+                Err(Error::Format(format!("a new database would overwrite {}; choose an empty folder", path.display())))
+            }
+            None => Ok(()),
+        }
     } else {
         Err(Error::Format(format!("{} holds no ebbdb database", disk.path().display())))
     }
@@ -146,7 +163,7 @@ pub(crate) fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Shared> {
     check_folder(&*disk, &options)?;
     let access = if options.read_only { Access::Read } else { Access::Write };
     let folder_lock = disk.lock(access)?;
-    let listing = disk.list()?;
+    let listing = list(&*disk)?;
     let (mut meta_file, mut overhead) = open_meta(&*disk, &listing, access)?;
     let meta = meta_file.meta();
     let files = Files::new(&disk, meta.database_id, &listing);

@@ -30,7 +30,7 @@ pub use frame::{FRAME_HEADER_BYTES, Frame};
 pub use group_commit::GroupCommit;
 pub use log::{Log, Mark, Written};
 pub use replay::Replay;
-pub use segment::{SEGMENT_FILES, SEGMENT_OVERHEAD_BYTES, Segment, Segments};
+pub use segment::{NEW_SEGMENT_FILE, SEGMENT_FILES, SEGMENT_OVERHEAD_BYTES, Segment, Segments};
 pub use survey::{Piece, Survey};
 
 /// A count of bytes from the start of the log.

@@ -19,11 +19,13 @@ use crate::{FRAME_HEADER_BYTES, Frame, Position};
 /// Segments are named `NUMBER.log`. Each one's successor has the next number.
 pub const SEGMENT_FILES: FileKind = FileKind("log");
 
+/// The name of a segment until its header is synced.
+pub const NEW_SEGMENT_FILE: &str = "log.new";
+
 /// The bytes of a segment that commits cannot use: its header, and room for its seal.
 pub const SEGMENT_OVERHEAD_BYTES: u64 = HEADER_BYTES + FRAME_HEADER_BYTES as u64;
 
 pub(crate) const HEADER_BYTES: u64 = PREAMBLE_BYTES as u64 + 4 * 8 + 4;
-const NEW_SEGMENT_FILE: &str = "log.new";
 const MAGIC: &[u8; 8] = b"ebbdbLOG";
 
 /// A mapped file of the log.
@@ -190,6 +192,15 @@ impl Segments {
     pub fn database_id_in(disk: &dyn Disk, number: u64) -> Option<u64> {
         let file = disk.open(&SEGMENT_FILES.name(number), Access::Read).ok()?;
         read_header(&*file, disk.path()).ok().map(|[database_id, ..]| database_id)
+    }
+
+    /// Whether the file that has the name of segment `number` begins as a segment does.
+    pub fn starts_like_one(disk: &dyn Disk, number: u64) -> Result<bool> {
+        let mut magic = [0; MAGIC.len()];
+        match disk.open(&SEGMENT_FILES.name(number), Access::Read)?.read_at(0, &mut magic) {
+            Err(Error::Corrupt { .. }) => Ok(false),
+            outcome => outcome.map(|()| magic == *MAGIC),
+        }
     }
 
     pub(crate) fn file(&self, number: u64, access: Access) -> Result<Box<dyn File>> {

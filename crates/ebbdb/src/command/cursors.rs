@@ -14,6 +14,8 @@ use crate::Result;
 use crate::operation::Stream;
 
 const FIRST_BATCH_DOCUMENTS: u64 = 101;
+/// Even with `noCursorTimeout` a cursor ends, as it does in MongoDB when its session times out.
+const LASTING_TIMEOUT: Duration = Duration::from_mins(30);
 const LONGEST_REAPER_SLEEP: Duration = Duration::from_secs(1);
 
 /// All open cursors of a client. While there are any, a thread closes those that are abandoned, since each holds on to
@@ -32,8 +34,8 @@ struct Table {
 struct Entry {
     session: u64,
     namespace: String,
-    /// When it was last used, unless it never times out.
-    used: Option<Instant>,
+    used: Instant,
+    is_lasting: bool,
     /// Empty while a `getMore` has it.
     cursor: Option<Cursor>,
 }
@@ -51,7 +53,7 @@ struct Cursor {
 pub(super) struct FirstBatch {
     pub size: Option<u64>,
     pub is_only: bool,
-    pub never_times_out: bool,
+    pub is_lasting: bool,
     pub deadline: Option<Instant>,
 }
 
@@ -89,7 +91,8 @@ fn reap(cursors: Weak<Cursors>) {
     while let Some(cursors) = cursors.upgrade() {
         let timeout = Duration::from_millis(cursors.timeout_millis.load(Ordering::Relaxed));
         let mut table = cursors.table.lock();
-        table.open.retain(|_, entry| entry.cursor.is_none() || entry.used.is_none_or(|used| used.elapsed() < timeout));
+        let allowed = |entry: &Entry| if entry.is_lasting { timeout.max(LASTING_TIMEOUT) } else { timeout };
+        table.open.retain(|_, entry| entry.cursor.is_none() || entry.used.elapsed() < allowed(entry));
         table.has_reaper = !table.open.is_empty();
         if !table.has_reaper {
             return;
@@ -141,8 +144,8 @@ impl Session {
         let mut id = 0;
         if cursor.fill(reply, first.size.unwrap_or(FIRST_BATCH_DOCUMENTS), !first.is_only)? && !first.is_only {
             cursor.time_left = time_until(first.deadline);
-            let used = (!first.never_times_out).then(Instant::now);
-            let entry = Entry { session: self.id, namespace: namespace.into(), used, cursor: Some(cursor) };
+            let (used, is_lasting) = (Instant::now(), first.is_lasting);
+            let entry = Entry { session: self.id, namespace: namespace.into(), used, is_lasting, cursor: Some(cursor) };
             id = self.client.0.cursors.register(entry);
         }
         reply.close().put("id", id).put("ns", namespace).close();
@@ -173,7 +176,7 @@ pub(super) fn get_more(mut command: Command, reply: &mut Builder) -> Result<()> 
     reply.close().put("id", if has_more { id } else { 0 }).put("ns", &*namespace).close();
     if has_more && let Some(entry) = table.lock().open.get_mut(&id) {
         std::mem::DropGuard::dismiss(close);
-        entry.used = entry.used.map(|_| Instant::now());
+        entry.used = Instant::now();
         entry.cursor = Some(Cursor { time_left: time_until(deadline), ..cursor });
     }
     Ok(())

@@ -30,7 +30,7 @@ fn parse_find<'a>(arguments: &mut Arguments<'a>) -> Result<(Query<'a>, FirstBatc
     let first = FirstBatch {
         size: arguments.unsigned("batchSize")?,
         is_only: arguments.flag("singleBatch")?,
-        never_times_out: arguments.flag("noCursorTimeout")?,
+        is_lasting: arguments.flag("noCursorTimeout")?,
         deadline: query.deadline,
     };
     Ok((query, first))

@@ -13,15 +13,14 @@ use super::choose::{Leg, Plan};
 use crate::Result;
 use crate::operation::as_document;
 
-/// Enforces a deadline, reading the clock only now and then.
+/// Enforces a deadline. It reads the clock at each step, since one document can take any time.
 pub(crate) struct Timer {
     deadline: Option<Instant>,
-    steps: u8,
 }
 
 impl Timer {
     pub fn new(deadline: Option<Instant>) -> Self {
-        Self { deadline, steps: 0 }
+        Self { deadline }
     }
 
     pub fn deadline(&self) -> Option<Instant> {
@@ -30,11 +29,8 @@ impl Timer {
 
     #[inline]
     pub fn step(&mut self) -> Result<()> {
-        if let Some(deadline) = self.deadline {
-            if self.steps.is_multiple_of(32) && Instant::now() >= deadline {
-                fail!(MaxTimeMSExpired, "operation exceeded time limit");
-            }
-            self.steps = self.steps.wrapping_add(1);
+        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            fail!(MaxTimeMSExpired, "operation exceeded time limit");
         }
         Ok(())
     }

@@ -31,7 +31,7 @@ fn refuses(password: &str) -> impl FnOnce(&Server) {
 #[test]
 fn the_password_stays_until_its_file_is_removed() {
     let folder = tempfile::tempdir().unwrap();
-    let (folder, file) = (folder.path(), folder.path().join("password"));
+    let (folder, file) = (folder.path(), folder.path().join("ebbdb.password"));
     let first = serve(folder, false, |_| {}).unwrap();
     assert_eq!(fs::read_to_string(&file).unwrap().trim(), first);
     #[cfg(unix)]
@@ -82,5 +82,5 @@ fn without_authentication_or_without_writing_no_user_is_stored() {
         assert_eq!(Connection::to(server).log_in("shop", "ines", "ines"), AUTHENTICATION_FAILED);
     });
     assert!(serve(folder.path(), true, refuses(&first.unwrap())).is_some());
-    assert!(!folder.path().join("password").exists());
+    assert!(!folder.path().join("ebbdb.password").exists());
 }

@@ -9,7 +9,7 @@ mod rewrite;
 mod threads;
 
 pub(crate) use checkpoint::{Backlog, Checkpointer};
-pub(crate) use reserve::Reserve;
+pub(crate) use reserve::{RESERVE_FILES, Reserve};
 pub(crate) use threads::{Alarms, spawn_threads};
 
 use ebbdb_ttl::{Expiring, Sweeper};

@@ -11,6 +11,9 @@ use ebbdb_disk::{Access, Disk, Error as DiskError};
 use super::Backlog;
 use crate::{Result, Tuning};
 
+/// The log's share and the checkpoint's.
+pub(crate) const RESERVE_FILES: [&str; 2] = ["reserve.log", "reserve.checkpoint"];
+
 #[derive(Debug)]
 struct Share {
     name: &'static str,
@@ -60,8 +63,8 @@ pub(crate) struct Reserve {
 impl Reserve {
     /// Finds the reserve, and needs no space to do so.
     pub fn open(disk: &dyn Disk, manifest_bytes: u64) -> Result<Self> {
-        let (log, checkpoint) = (Share::open(disk, "reserve.log")?, Share::open(disk, "reserve.checkpoint")?);
-        Ok(Self { log, checkpoint, is_lent: false, manifest_bytes })
+        let [log, checkpoint] = RESERVE_FILES.map(|name| Share::open(disk, name));
+        Ok(Self { log: log?, checkpoint: checkpoint?, is_lent: false, manifest_bytes })
     }
 
     pub fn is_released(&self) -> bool {
