@@ -99,11 +99,11 @@ fn prolonging_fails_if_a_reader_has_seen_the_document_gone() {
         let outcome = write(&store, |writer, carts| {
             prolong(writer, carts)?;
             clock.set(1000);
-            assert_eq!(ids(&store), []);
+            assert_eq!(ids(&store), [0; 0]);
             Ok(())
         });
         std::assert_matches!(outcome, Err(Error::Retry));
-        assert_eq!(ids(&store), []);
+        assert_eq!(ids(&store), [0; 0]);
     }
 }
 
