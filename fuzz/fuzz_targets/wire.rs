@@ -40,7 +40,7 @@ fn frame(mut command: Document, rng: &mut Rng) -> Vec<u8> {
     if rng.u8(..32) == 0 {
         return sized(&[&header(OP_QUERY, rng.u32(..4)), b"admin.$cmd\0", &[0; 8], &encode(&command)]);
     }
-    command.entry("$db".into()).or_insert("admin".into());
+    command.entry("$db").or_insert("admin".into());
     let mut sequences = Vec::new();
     for name in ["documents", "updates", "deletes"].into_iter().filter(|_| rng.u8(..4) == 0) {
         if let Some(Bson::Array(items)) = command.remove(name) {
