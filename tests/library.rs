@@ -251,7 +251,7 @@ fn hiding_an_index_does_not_undo_a_concurrent_change_of_its_lifetime() {
 #[test]
 fn files_that_are_not_ours_are_left_alone() {
     let folder = tempfile::tempdir().unwrap();
-    let theirs = ["lock", "20270105.log", "notes.txt", "reserve.log"].map(|name| folder.path().join(name));
+    let theirs = ["lock", "20270105.log", "notes.txt", "reserve-for-log"].map(|name| folder.path().join(name));
     theirs.iter().for_each(|path| std::fs::write(path, "somebody else's text").unwrap());
     assert!(ebbdb::open(&folder).unwrap_err().to_string().contains("would overwrite"));
 

@@ -56,7 +56,10 @@ fn original(seed: u64, closed: bool) -> Original {
         let map = disk.open(&name, Access::Read).unwrap().map().unwrap();
         (name, map.get(0, map.size() as usize).unwrap().to_vec())
     };
-    Original { files: disk.list().unwrap().into_iter().filter(|name| name != "reserve").map(read).collect(), documents }
+    Original {
+        files: disk.list().unwrap().into_iter().filter(|name| !name.starts_with("reserve")).map(read).collect(),
+        documents,
+    }
 }
 
 fn lay_out<D: Disk>(files: &Files, disk: D) -> Arc<D> {

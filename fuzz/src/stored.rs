@@ -102,7 +102,7 @@ impl Image {
             let map = disk.open(&name, Access::Read).unwrap().map().unwrap();
             (name, map.get(0, map.size() as usize).unwrap().to_vec())
         };
-        Self(disk.list().unwrap().into_iter().filter(|name| name != "reserve").map(read).collect())
+        Self(disk.list().unwrap().into_iter().filter(|name| !name.starts_with("reserve")).map(read).collect())
     }
 
     /// Runs `case` on a copy. Its edits go to the files whose names end in one of `kinds`.

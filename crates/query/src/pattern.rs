@@ -33,7 +33,9 @@ impl Pattern {
             .ignore_whitespace(options.contains('x'))
             .backtrack_limit(MAX_BACKTRACKS)
             .build()
-            .map_err(|error| Error::new(Code::Location(51091), format!("Regular expression is invalid: {error}")))?;
+            .map_err(|error| {
+                Error::new(Code::Location(51091), format!("the regular expression is invalid, or too large: {error}"))
+            })?;
         Ok(Self { source: ValueBuf::from_vec(Kind::Regex, format!("{pattern}\0{options}\0").into_bytes()), regex })
     }
 

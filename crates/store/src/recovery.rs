@@ -247,7 +247,7 @@ pub(crate) fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Shared> {
         sweeps: 0.into(),
     };
     if let Some(writable) = &shared.writable {
-        shared.book_log(&mut writable.core.lock().log);
+        shared.book_log(&mut writable.lock_even_if_stopped().log);
         if meta.manifest.is_none() {
             shared.checkpoint()?;
         }

@@ -95,6 +95,14 @@ pub(crate) struct Writable {
     pub alarms: Alarms,
 }
 
+impl Writable {
+    pub fn lock_even_if_stopped(&self) -> CoreGuard<'_> {
+        let core = self.core.lock();
+        *self.core_owner.lock() = Some(thread::current().id());
+        CoreGuard { core, owner: &self.core_owner }
+    }
+}
+
 /// The write lock.
 #[derive(Debug)]
 pub(crate) struct CoreGuard<'a> {
@@ -188,10 +196,8 @@ impl Shared {
     }
 
     pub fn lock_core<'a>(&self, writable: &'a Writable) -> Result<CoreGuard<'a>> {
-        let core = writable.core.lock();
-        self.check_running(writable)?;
-        *writable.core_owner.lock() = Some(thread::current().id());
-        Ok(CoreGuard { core, owner: &writable.core_owner })
+        let core = writable.lock_even_if_stopped();
+        self.check_running(writable).map(|()| core)
     }
 
     /// Refuses all further writes.

@@ -82,7 +82,8 @@ fn a_background_thread_that_dies_stops_writes_and_says_why() {
 
     let store = start(&second);
     second.observe(|disk, operation| {
-        if is_on("checkpointer") && operation.file.ends_with(".pages") {
+        // Either thread may be the one to make the checkpoint.
+        if (is_on("checkpointer") || is_on("tidier")) && operation.file.ends_with(".pages") {
             disk.inject(Fault::Fail, operation.number);
         }
     });

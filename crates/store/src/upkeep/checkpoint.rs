@@ -125,7 +125,7 @@ impl Shared {
             && self.lock_core(writable)?.reserve.lend(&*self.disk)?
         {
             outcome = self.write_checkpoint(writable, &mut checkpointer, forget_history, false);
-            outcome = outcome.and(writable.core.lock().reserve.take_back(&*self.disk, &self.options.tuning));
+            outcome = outcome.and(writable.lock_even_if_stopped().reserve.take_back(&*self.disk, &self.options.tuning));
         }
         writable.alarms.tidier.ring();
         self.stop_on_io(outcome).map(|()| true)
@@ -143,7 +143,7 @@ impl Shared {
         let mut capture = self.capture(&mut *self.lock_core(writable)?, checkpointer, forget_history);
         let installed = self.write_runs(writable, &mut capture);
         if installed.is_err() {
-            let mut core = writable.core.lock();
+            let mut core = writable.lock_even_if_stopped();
             core.rearrange(|head| capture.runs.release(head));
             core.backlog += capture.backlog;
         }
@@ -154,7 +154,7 @@ impl Shared {
         let (pointer, manifest_file) =
             Manifest::of(version, capture.usage, capture.horizon, overhead).write(&self.files.pager)?;
         self.book(Cause::Checkpoint, pointer.file.size);
-        writable.core.lock().reserve.manifest_bytes = pointer.file.size;
+        writable.lock_even_if_stopped().reserve.manifest_bytes = pointer.file.size;
         self.disk.sync()?;
         let mut page_files = version.page_files();
         page_files.insert(pointer.file.number, manifest_file);

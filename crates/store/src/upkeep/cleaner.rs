@@ -14,8 +14,10 @@ use crate::shared::{Shared, Writable};
 use crate::usage::SegmentUsage;
 use crate::{CollectionId, Result};
 
-/// A commit of moves holds this much, uncompressed: little enough that other writers hardly wait.
-const MOVE_BATCH_BYTES: usize = 128 << 10;
+/// A commit of moves holds at least this much, uncompressed: little enough that other writers hardly wait.
+const MOVE_BATCH_BYTES: u64 = 128 << 10;
+/// The most that it grows to, to keep up with writers whose own commits are long.
+const LONGEST_MOVE_BATCH_BYTES: u64 = 8 << 20;
 
 /// A document that has been read, and is to be moved.
 struct Move {
@@ -136,6 +138,8 @@ impl Shared {
                 .is_some_and(|it| position < it.end)
         };
         let (version, all) = (self.lock_core(writable)?.head.clone(), KeyRange::all());
+        let least_bytes = MOVE_BATCH_BYTES.min(self.options.tuning.min_segment_bytes / 2);
+        let (mut end, mut wanted_bytes) = (version.end.position, least_bytes);
         let collections: BTreeSet<_> = victims.iter().flat_map(|victim| victim.live.keys()).collect();
         for collection in collections.into_iter().filter_map(|&id| version.collection(id)) {
             let mut entries = collection.primary().stack.scan(&all.start, &all.end, Direction::Forward)?;
@@ -153,12 +157,13 @@ impl Shared {
                     Err(damage) if damage.is_damage() && !strict => tracing::error!("cannot clean a segment: {damage}"),
                     Err(error) => return Err(error),
                 }
-                if batch_bytes >= MOVE_BATCH_BYTES.min(self.options.tuning.min_segment_bytes as usize / 2) {
-                    self.move_documents(collection.id, &std::mem::take(&mut batch))?;
-                    batch_bytes = 0;
+                if batch_bytes as u64 >= wanted_bytes {
+                    let others_wrote = self.move_documents(collection.id, &std::mem::take(&mut batch), &mut end)?;
+                    // Each byte that they write can cost two moved, and is several bytes before compression.
+                    (batch_bytes, wanted_bytes) = (0, (4 * others_wrote).clamp(least_bytes, LONGEST_MOVE_BATCH_BYTES));
                 }
             }
-            self.move_documents(collection.id, &batch)?;
+            self.move_documents(collection.id, &batch, &mut end)?;
         }
         let mut usage = self.usage.lock();
         for segment in usage.segments.iter_mut().filter(|segment| is_in_victim(segment.start)) {
@@ -167,11 +172,14 @@ impl Shared {
         Ok(())
     }
 
-    fn move_documents(&self, collection: CollectionId, batch: &[Move]) -> Result<()> {
+    /// Returns how much others have added to the log since `end`, which it moves past its own commit.
+    fn move_documents(&self, collection: CollectionId, batch: &[Move], end: &mut Position) -> Result<u64> {
         let mut writer = self.begin_upkeep()?;
+        let others_wrote = writer.draft.version.end.position.saturating_sub(*end);
         for Move { primary_key, from, document } in batch {
             writer.relocate(collection, primary_key, *from, as_document(document))?;
         }
-        writer.commit()
+        *end = writer.log_end();
+        writer.commit().map(|()| others_wrote)
     }
 }

@@ -12,7 +12,7 @@ use super::Backlog;
 use crate::{Result, Tuning};
 
 /// The log's share and the checkpoint's.
-pub(crate) const RESERVE_FILES: [&str; 2] = ["reserve.log", "reserve.checkpoint"];
+pub(crate) const RESERVE_FILES: [&str; 2] = ["reserve-for-log", "reserve-for-checkpoint"];
 
 #[derive(Debug)]
 struct Share {

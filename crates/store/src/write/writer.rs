@@ -69,6 +69,11 @@ impl Writer<'_> {
         (self.draft.backlog.document_bytes + self.draft.backlog.buffer_bytes) as usize
     }
 
+    /// Where the log will end if the changes so far are committed.
+    pub(crate) fn log_end(&self) -> ebbdb_wal::Position {
+        self.frame.read().end()
+    }
+
     /// The collection called `database.collection`.
     #[inline]
     pub fn collection(&self, namespace: &str) -> Option<&Collection> {
