@@ -157,7 +157,7 @@ fn a_failing_run_shrinks_to_the_step_that_matters() {
     let mut simulation = Simulation::new(Settings::new(0));
     simulation.run(&tour::steps()[..1]).unwrap();
     let skipped_sync = simulation.disk().sync_sites().into_iter().find(|site| site.file().ends_with("group_commit.rs"));
-    let settings = Settings { skipped_sync, ..Settings::new(0) };
+    let settings = Settings { skipped_sync, crash_share: 1.0, ..Settings::new(0) };
     let workload = Workload { settings, steps: tour::steps()[..8].into() };
     let violation = workload.run().unwrap_err();
     let (shortest, _) = workload.shrink(violation);
