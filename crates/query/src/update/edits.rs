@@ -157,7 +157,8 @@ impl<'a> Edits<'a> {
         self.edits.iter().any(|edit| matches!(edit.path.as_bytes().strip_prefix(b"_id"), Some([] | [b'.', ..])))
     }
 
-    pub fn apply(&self, root: Value, position: Option<usize>, inserting: bool, out: &mut Vec<u8>) -> Result<()> {
+    /// Says whether it did arithmetic on NaN.
+    pub fn apply(&self, root: Value, position: Option<usize>, inserting: bool, out: &mut Vec<u8>) -> Result<bool> {
         let mut steps = Steps::new();
         for edit in &self.edits {
             if edit.operator.takes_effect(edit.path, root, inserting)? {
@@ -171,9 +172,10 @@ impl<'a> Edits<'a> {
         out.reserve(root.bytes().len() + 64);
         let position = position.map(|position| position.to_string()).unwrap_or_default();
         let builder = Builder::reusing(std::mem::take(out));
-        let mut rewrite = Rewrite { root, position: &position, array_filters: &self.array_filters, out: builder };
+        let mut rewrite =
+            Rewrite { root, position: &position, array_filters: &self.array_filters, out: builder, met_nan: false };
         rewrite.document(root, &steps)?;
         *out = finish_bytes(rewrite.out)?;
-        Ok(())
+        Ok(rewrite.met_nan)
     }
 }

@@ -1,7 +1,7 @@
 //! Updates: by operators, by replacement or by a pipeline.
 //!
 //! An update never changes bytes in place. It writes a new document in one pass over the old, so a failure leaves
-//! nothing half done, and "modified" simply means that the bytes differ.
+//! nothing half done, and "modified" simply means that the bytes differ. As in MongoDB, arithmetic on NaN counts too.
 
 mod edits;
 mod operator;
@@ -57,8 +57,8 @@ impl<'a> Update<'a> {
 
     /// Writes the updated document over `out`, and tells whether it differs. `filter` is what matched it, for `$`.
     pub fn apply(&self, document: &RawDocument, filter: &Filter, out: &mut Vec<u8>) -> Result<bool> {
-        self.rewrite(document, Some(filter), out)?;
-        Ok(out != document.as_bytes())
+        let met_nan = self.rewrite(document, Some(filter), out)?;
+        Ok(met_nan || out != document.as_bytes())
     }
 
     /// Writes over `out` the document that an upsert inserts when `filter` matches none. It may lack an `_id`.
@@ -75,15 +75,16 @@ impl<'a> Update<'a> {
         }
         let mut seed = Vec::new();
         Edits::seeding(&equalities)?.apply(Value::EMPTY_DOCUMENT, None, true, &mut seed)?;
-        self.rewrite(sealed(&seed), None, out)
+        self.rewrite(sealed(&seed), None, out).map(drop)
     }
 
-    /// There is no `filter` if the document is being inserted.
-    fn rewrite(&self, document: &RawDocument, filter: Option<&Filter>, out: &mut Vec<u8>) -> Result<()> {
+    /// There is no `filter` if the document is being inserted. Says whether it did arithmetic on NaN.
+    fn rewrite(&self, document: &RawDocument, filter: Option<&Filter>, out: &mut Vec<u8>) -> Result<bool> {
+        let mut met_nan = false;
         match &self.0 {
             Form::Operators(edits) => {
                 let position = filter.filter(|_| edits.is_positional()).map(|filter| filter.position(document));
-                edits.apply(document.into(), position.transpose()?.flatten(), filter.is_none(), out)?;
+                met_nan = edits.apply(document.into(), position.transpose()?.flatten(), filter.is_none(), out)?;
                 if edits.touches_id() && field(document, "_id").is_some_and(|id| field(sealed(out), "_id") != Some(id))
                 {
                     fail!(ImmutableField, "the update would change the immutable field _id");
@@ -99,7 +100,7 @@ impl<'a> Update<'a> {
                 replace(document, Value::new(Kind::Document, &result), out)?;
             }
         }
-        check_stored_size(out.len())
+        check_stored_size(out.len()).map(|()| met_nan)
     }
 }
 

@@ -93,6 +93,10 @@ impl<'a> Operator<'a> {
         Ok(Self::AddToSet(values))
     }
 
+    pub fn is_arithmetic(&self) -> bool {
+        matches!(self, Self::Increment(_) | Self::Multiply(_))
+    }
+
     /// Whether it makes its field if that is absent.
     pub fn creates(&self) -> bool {
         !matches!(self, Self::Unset | Self::MoveTo(_) | Self::Pop { .. } | Self::Pull(_) | Self::PullAll(_))

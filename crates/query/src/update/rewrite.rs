@@ -75,6 +75,7 @@ pub(super) struct Rewrite<'a> {
     pub position: &'a str,
     pub array_filters: &'a [(String, ElementFilter)],
     pub out: Builder,
+    pub met_nan: bool,
 }
 
 impl<'a> Rewrite<'a> {
@@ -112,6 +113,7 @@ impl<'a> Rewrite<'a> {
     fn value(&mut self, name: &[u8], old: Option<Value>, steps: &[Step<'a>]) -> Result<()> {
         match *steps {
             [Step { edit, below: None, .. }] => {
+                self.met_nan |= edit.operator.is_arithmetic() && old.is_some_and(Value::is_nan);
                 if let Some(new) = edit.operator.apply(edit.path, old, self.root)?.get() {
                     if matches!(edit.path.as_bytes(), [b'$', ..]) && edit.path.as_bytes() == name {
                         fail!(
