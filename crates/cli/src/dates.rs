@@ -43,8 +43,7 @@ pub fn parse(text: &str) -> Result<i64> {
     if has_full_year {
         let days = DAYS.iter().filter(|day| strtime::BrokenDownTime::parse_prefix(day, local).is_ok());
         let mut formats = days.flat_map(|day| TIMES.map(|time| format!("{day}{time}")));
-        let year_is_plausible = |millis: &i64| *millis > YEAR_100;
-        if let Some(millis) = formats.find_map(|format| parse_as(local, &format).ok().filter(year_is_plausible)) {
+        if let Some(millis) = formats.find_map(|format| parse_as(local, &format).ok()) {
             return Ok(millis);
         }
     }
@@ -69,7 +68,11 @@ pub fn parse_as(text: &str, format: &str) -> Result<i64> {
             Err(_) => at_offset(parts.to_datetime()?, parts.offset().unwrap_or(Offset::UTC)),
         }
     };
-    parse().ok().with_context(|| format!("{text:?} is not a date of the form {format}"))
+    let millis = parse().ok().with_context(|| format!("{text:?} is not a date of the form {format}"))?;
+    if format.contains("%Y") && millis < YEAR_100 {
+        bail!("{text:?} does not have the four-digit year that %Y stands for; use %y for two digits");
+    }
+    Ok(millis)
 }
 
 /// Whether a person would take the text for a date, even if it has no single reading.

@@ -59,6 +59,12 @@ pub fn run(args: Args) -> Result<()> {
     ensure!(commands.exists(namespace)?, "there is no collection {namespace} in {}", args.dir.display());
 
     let path = output::named_file(&args.file);
+    if let Some(path) = path {
+        let target = std::path::absolute(path)?;
+        let folder = target.parent().and_then(|folder| folder.canonicalize().ok());
+        let is_inside = folder == Some(args.dir.canonicalize()?);
+        ensure!(!is_inside, "{} is in the database's own folder; export to another", path.display());
+    }
     let format = args.format.unwrap_or(Format::of(path));
     if path.is_some() {
         interrupt::catch()?;

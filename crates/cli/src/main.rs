@@ -82,7 +82,15 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let result = match Cli::parse().command {
+    let command = Cli::parse().command;
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_target(false).log_internal_errors(false);
+    match command {
+        Command::Serve(_) => log.init(),
+        Command::Shell(_) => log.without_time().with_max_level(tracing::Level::WARN).init(),
+        // The tools report for themselves.
+        _ => {}
+    }
+    let result = match command {
         Command::Shell(args) => shell::run(args),
         Command::Serve(args) => serve::run(args),
         Command::Import(args) => import::run(args),

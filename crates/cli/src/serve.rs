@@ -36,7 +36,6 @@ pub struct Args {
 
 /// Runs the command.
 pub fn run(args: Args) -> Result<()> {
-    tracing_subscriber::fmt().with_writer(io::stderr).with_target(false).log_internal_errors(false).init();
     interrupt::catch_with_termination()?;
     let client = if args.read_only { folder::read(&args.dir) } else { folder::create(&args.dir) }?;
     let server = ServeOptions::new().port(args.port).authentication(!args.no_auth).serve(&client)?;

@@ -138,7 +138,11 @@ pub fn decimal_mark(columns: &[(&str, Vec<Cow<str>>)], separator: u8) -> Result<
     let (mut point, mut comma, mut doubtful) = (false, None, None);
     for (name, cells) in columns {
         let fits = |mark| cells.iter().all(|cell| cell::number(cell, mark).is_some());
-        let example = cells.iter().find(|cell| cell.contains(',')).map(|cell| (name, cell));
+        // Where semicolons separate cells, 1.234 is as likely to be a thousand.
+        let example = cells
+            .iter()
+            .find(|cell| cell.contains(',') || separator == b';' && cell.contains('.'))
+            .map(|cell| (name, cell));
         match (fits(DecimalMark::Point), fits(DecimalMark::Comma)) {
             (true, false) => point = true,
             (false, true) => comma = comma.or(example),
@@ -151,7 +155,7 @@ pub fn decimal_mark(columns: &[(&str, Vec<Cow<str>>)], separator: u8) -> Result<
         (Some(_), _) if !point && separator != b',' => Ok(DecimalMark::Comma),
         (None, Some(_)) if point => Ok(DecimalMark::Point),
         (Some((name, cell)), _) | (None, Some((name, cell))) => bail!(
-            "the comma in {cell:?}, in the column {name:?}, may or may not be a decimal mark. \
+            "the punctuation in {cell:?}, in the column {name:?}, may or may not be a decimal mark. \
              Pass --decimal comma or --decimal point, or name the column in --text"
         ),
         (None, None) => Ok(DecimalMark::Point),

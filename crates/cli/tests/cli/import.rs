@@ -126,3 +126,24 @@ fn cells_that_a_spreadsheet_would_run_stay_text_and_come_back() {
     assert_eq!(table, "_id,'@a,n,b.c,long\n1,'=1+1,-5,''+x,\n2,\" a;\"\"b\"\"\",,,12345678901234567890\n");
     assert_eq!(imported("t.csv", table), sandbox.run("export db test.c --relaxed").ok());
 }
+
+#[test]
+fn what_would_quietly_lose_data_is_refused_or_warned_of() {
+    let sandbox = Sandbox::new();
+    sandbox.write("years.csv", "_id,seen\n1,05/01/28\n");
+    sandbox.write("prices.csv", "price;name\n1.234;a\n2.500;b\n");
+    sandbox.write("text.js", "db.c.createIndex({ at: 1 }, { expireAfterSeconds: 1 }); db.c.insertOne({ at: '2020' })");
+    sandbox.write("retain.js", "db.adminCommand({ retainChanges: 86400 })");
+    for (command, words) in [
+        ("shell db text.js", "will never expire"),
+        ("shell db retain.js", "seconds: N"),
+        ("import db a.c years.csv --dates seen --date-format %d/%m/%Y", "four-digit year"),
+        ("import db a.c prices.csv", "decimal mark"),
+        ("export db test.c db/meta", "own folder"),
+    ] {
+        let mut ebbdb = std::process::Command::new(env!("CARGO_BIN_EXE_ebbdb"));
+        let output = ebbdb.args(command.split(' ')).current_dir(sandbox.path("")).output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(message.contains(words), "{command}: {message}");
+    }
+}

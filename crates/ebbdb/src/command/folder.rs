@@ -22,6 +22,9 @@ pub(super) fn backup(command: Command, _: &mut Builder) -> Result<()> {
 /// `{ retainChanges: 1 }` reports the retention. With `seconds` or `bytes` it first sets it, and 0 turns it off.
 pub(super) fn retain_changes(mut command: Command, reply: &mut Builder) -> Result<()> {
     command.require_admin()?;
+    if command.subject.to_exact_i64() != Some(1) {
+        fail!(InvalidOptions, "write {{retainChanges: 1, seconds: N}} or {{retainChanges: 1, bytes: N}}");
+    }
     let wanted = (command.arguments.unsigned("seconds")?, command.arguments.unsigned("bytes")?);
     command.accept()?;
     let client = &command.session.client;
