@@ -10,6 +10,7 @@
 
 mod data;
 mod engines;
+mod features;
 mod fields;
 mod meter;
 mod report;
@@ -40,6 +41,8 @@ struct Cli {
 enum Command {
     /// Runs workloads on several engines, and prints tables of the results
     Suite(suite::Suite),
+    /// Times each feature through each interface beside MongoDB, and prints a table, the worst ratio first
+    Features(features::Features),
     /// Prints tables of earlier results
     Report {
         /// A file of JSON lines. Where a measurement is repeated, the last one counts
@@ -101,6 +104,7 @@ fn main() -> Result<()> {
     let cli = Cli::parse();
     match cli.command {
         Some(Command::Suite(suite)) => suite.run(),
+        Some(Command::Features(features)) => features.run(),
         Some(Command::Report { results, output }) => output.write(&report::read_rows(&results)?),
         None => run_single(cli.single.context("expected WORKLOAD ENGINE DIR DOCS")?, cli.settings),
     }

@@ -9,14 +9,14 @@ mod fjall;
 mod indexed;
 #[cfg(feature = "lmdb")]
 mod lmdb;
-mod mongod;
+pub mod mongod;
 #[cfg(feature = "redb")]
 mod redb;
 #[cfg(feature = "rocksdb")]
 mod rocksdb;
 #[cfg(feature = "sqlite")]
 mod sqlite;
-mod wire;
+pub mod wire;
 
 use std::path::Path;
 

@@ -1,6 +1,7 @@
 //! A MongoDB server of our own, on a free local port. Every write carries `j: true`.
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::sleep;
@@ -28,12 +29,11 @@ struct Mongod {
     unswept: AtomicUsize,
 }
 
-pub fn open(setup: &Setup, cache_bytes: usize) -> Result<Box<dyn Engine>> {
-    let program = setup.mongod.context("give the path of MongoDB's server with --mongod")?;
-    let is_new = setup.dir.read_dir()?.next().is_none();
+/// Starts a server that expires nothing. It listens on the address once it is ready.
+pub fn spawn(program: &Path, dir: &Path, cache_bytes: usize, options: &[&str]) -> Result<(Child, SocketAddr)> {
     let address = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?.local_addr()?;
     let mut command = Command::new(program);
-    command.arg("--dbpath").arg(setup.dir).args([
+    command.arg("--dbpath").arg(dir).args(options).args([
         &format!("--bind_ip={}", address.ip()),
         &format!("--port={}", address.port()),
         &format!("--wiredTigerCacheSizeGB={}", (cache_bytes >> 20) as f64 / 1000.0),
@@ -42,6 +42,13 @@ pub fn open(setup: &Setup, cache_bytes: usize) -> Result<Box<dyn Engine>> {
     ]);
     command.args(cfg!(unix).then_some("--nounixsocket"));
     let process = command.stdout(Stdio::null()).spawn().with_context(|| format!("cannot run {}", program.display()))?;
+    Ok((process, address))
+}
+
+pub fn open(setup: &Setup, cache_bytes: usize) -> Result<Box<dyn Engine>> {
+    let program = setup.mongod.context("give the path of MongoDB's server with --mongod")?;
+    let is_new = setup.dir.read_dir()?.next().is_none();
+    let (process, address) = spawn(program, setup.dir, cache_bytes, &[])?;
     let server = Mongod { process: process.into(), pool: Pool::new(address), schema: setup.schema, unswept: 0.into() };
     server.wait_until("start", || Ok(server.admin(rawdoc! { "ping": 1 }).is_ok()))?;
     if is_new {

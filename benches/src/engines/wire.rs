@@ -37,7 +37,7 @@ impl Pool {
         self.idle.lock().push(connection);
 
         let has_errors = reply.get("writeErrors")?.is_some() || reply.get("writeConcernError")?.is_some();
-        ensure!(reply.get_f64("ok")? == 1.0 && !has_errors, "MongoDB replied {}", bson::Document::try_from(&reply)?);
+        ensure!(reply.get_f64("ok")? == 1.0 && !has_errors, "the reply is {}", bson::Document::try_from(&reply)?);
         Ok(reply)
     }
 
