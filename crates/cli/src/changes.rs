@@ -8,6 +8,7 @@ use bson::raw::cstr;
 use bson::{Document, RawBson, RawDocumentBuf, rawdoc};
 use ebbdb::{Change, DeleteReason, Operation, ResumeToken, Watch};
 
+use crate::commands::{self, Commands};
 use crate::ejson::{Mode, write_document};
 use crate::output::Output;
 use crate::{dates, folder};
@@ -45,22 +46,29 @@ pub fn run(args: Args) -> Result<()> {
         Some((database, None)) => client.database(database).watch(),
         Some((_, Some((database, collection)))) => client.database(database).collection::<Document>(collection).watch(),
     };
-    print(watch.with_type(), &args)
+    // A collection that was dropped or renamed still has its changes, so only silence casts doubt on a name.
+    if print(watch.with_type(), &args)? == 0 {
+        let collections = Commands::new(&client).collections()?;
+        commands::check_selection(args.name.as_slice(), collections.iter().map(|(namespace, _)| namespace))?;
+    }
+    Ok(())
 }
 
-fn print(watch: Watch<RawDocumentBuf>, args: &Args) -> Result<()> {
+/// Gives the number of changes.
+fn print(watch: Watch<RawDocumentBuf>, args: &Args) -> Result<u64> {
     let watch = match args.after {
         Some(token) => watch.resume_after(token),
         None => watch.start_at_oldest(),
     };
-    let (mut output, mut line) = (Output::create(None)?, Vec::new());
+    let (mut output, mut line, mut count) = (Output::create(None)?, Vec::new(), 0);
     for change in watch.run()? {
         line.clear();
         write_document(&mut line, &describe(change?)?, if args.relaxed { Mode::Relaxed } else { Mode::Canonical })?;
         line.push(b'\n');
         output.write_all(&line)?;
+        count += 1;
     }
-    output.finish()
+    output.finish().map(|()| count)
 }
 
 fn describe(change: Change<RawDocumentBuf>) -> Result<RawDocumentBuf> {

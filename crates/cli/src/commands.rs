@@ -6,7 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result, bail, ensure};
 use bson::{RawArray, RawBsonRef, RawDocument, RawDocumentBuf, rawdoc};
 use ebbdb::{Client, Session};
-use ebbdb_query::Value;
+use ebbdb_query::{IndexSpec, Value};
 
 use crate::interrupt;
 
@@ -150,6 +150,13 @@ impl Commands {
     /// The indexes of a collection that exists.
     pub fn indexes(&self, namespace: &Namespace) -> Result<Vec<RawDocumentBuf>> {
         self.list(&namespace.db, &rawdoc! { "listIndexes": namespace.collection.as_str() })
+    }
+
+    /// The same, parsed, and without that on `_id`.
+    pub fn index_specs(&self, namespace: &Namespace) -> Result<Vec<IndexSpec>> {
+        let indexes = self.indexes(namespace)?;
+        let specs = indexes.iter().map(|index| Ok(IndexSpec::parse(index)?));
+        specs.filter(|spec| !spec.as_ref().is_ok_and(IndexSpec::is_id)).collect()
     }
 
     /// How many documents a collection has.

@@ -19,8 +19,16 @@ const DAYS: [&str; 11] = [
     "%b %d %Y",
     "%a %b %d %Y",
 ];
-const TIMES: [&str; 7] =
-    ["", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S%.f %z", " %H:%M:%S%.f %:z"];
+const TIMES: [&str; 8] = [
+    "",
+    " %H:%M:%S GMT%z",
+    " %H:%M",
+    " %H:%M:%S%.f",
+    " %I:%M %p",
+    " %I:%M:%S %p",
+    " %H:%M:%S%.f %z",
+    " %H:%M:%S%.f %:z",
+];
 
 /// The `--date-format` for a count of milliseconds since 1970, which `strptime` has no code for.
 const MILLIS: &str = "millis";
@@ -31,7 +39,9 @@ pub fn parse(text: &str) -> Result<i64> {
     if let Ok(instant) = text.parse::<Timestamp>() {
         return Ok(instant.as_millisecond());
     }
-    let local = text.trim_end_matches(" UTC");
+    // JavaScript names the zone after its offset.
+    let local = text.split_once(" (").filter(|(time, _)| time.contains("GMT")).map_or(text, |(time, _)| time);
+    let local = local.trim_end_matches(" UTC");
     if let Ok(datetime) = local.parse() {
         return at_offset(datetime, Offset::UTC);
     }
@@ -77,7 +87,8 @@ pub fn parse_as(text: &str, format: &str) -> Result<i64> {
 
 /// Whether a person would take the text for a date, even if it has no single reading.
 pub fn looks_like_one(text: &str) -> bool {
-    text.contains(|c: char| c.is_ascii_digit()) && (has_three_numbers(text.trim()) || parse(text).is_ok())
+    text.contains(|c: char| c.is_ascii_digit())
+        && (has_three_numbers(text.trim()) || parse(text).is_ok() || parse_as(text, "%d-%b-%y").is_ok())
 }
 
 /// ISO 8601 in UTC, with milliseconds if there are any. None outside the years that have four digits.

@@ -65,7 +65,7 @@ pub fn run(args: Args) -> Result<()> {
         let is_inside = folder == Some(args.dir.canonicalize()?);
         ensure!(!is_inside, "{} is in the database's own folder; export to another", path.display());
     }
-    let format = args.format.unwrap_or(Format::of(path));
+    let format = args.format.map_or_else(|| Format::of(path), Ok)?;
     if path.is_some() {
         interrupt::catch()?;
     }

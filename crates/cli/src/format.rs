@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use anyhow::{Result, bail};
+
 use crate::output;
 
 /// How documents are laid out in a file.
@@ -19,15 +21,19 @@ pub enum Format {
 }
 
 impl Format {
-    /// The format that a file's extension names, before any `.gz`. JSON if it names none.
-    pub fn of(path: Option<&Path>) -> Self {
+    /// The format that a file's extension names, before any `.gz`. JSON if it has none.
+    pub fn of(path: Option<&Path>) -> Result<Self> {
         let name =
             path.and_then(|path| if output::is_gzipped(path) { path.file_stem().map(Path::new) } else { Some(path) });
-        match name.and_then(Path::extension).map(|extension| extension.to_ascii_lowercase()) {
-            Some(extension) if extension == "csv" => Self::Csv,
-            Some(extension) if extension == "tsv" || extension == "tab" => Self::Tsv,
-            _ => Self::Json,
-        }
+        let extension = name.and_then(Path::extension).unwrap_or_default().to_string_lossy().to_lowercase();
+        let advice = match &*extension {
+            "" | "json" | "jsonl" | "ndjson" | "ejson" => return Ok(Self::Json),
+            "csv" => return Ok(Self::Csv),
+            "tsv" | "tab" => return Ok(Self::Tsv),
+            "bson" => "`ebbdb dump` writes BSON",
+            _ => "use .json, .csv or .tsv, with or without .gz, or pass --format",
+        };
+        bail!("the extension .{extension} names no format that ebbdb exports; {advice}")
     }
 
     /// What parts the cells, if this is a table.

@@ -5,6 +5,7 @@ mod date_fields;
 mod header;
 mod json;
 mod row;
+mod spelling;
 mod table;
 mod text;
 
@@ -15,7 +16,7 @@ use anyhow::{Context, Result, ensure};
 use ebbdb_query::IndexSpec;
 use serde_json::json;
 
-pub use self::date_fields::DateFields;
+use self::date_fields::DateFields;
 use self::text::Text;
 use crate::commands::{Commands, Namespace};
 use crate::format::Format;
@@ -74,21 +75,25 @@ pub struct Reading {
 }
 
 impl Reading {
-    /// Starts to read `input`, which is the file `path`. For a table, `fields` are respelled as its header has them.
+    /// Starts to read `input`, which is the file `path`, for a collection with these `indexes`. For a table, `fields`
+    /// are respelled as its columns are.
     pub fn records(
         &mut self,
         input: Box<dyn Read + Send>,
         path: Option<&Path>,
+        indexes: &[IndexSpec],
         fields: &mut [String],
-    ) -> Result<Box<dyn Source>> {
+    ) -> Result<DateFields> {
         let text = Text::new(input)?;
-        Ok(match self.format.unwrap_or(Format::of(path)).separator() {
-            Some(separator) => Box::new(table::Table::new(text, separator, self, fields)?),
+        // JSON shows itself by its content, so an unknown extension needs no refusal here.
+        let records: Box<dyn Source> = match self.format.or(Format::of(path).ok()).and_then(Format::separator) {
+            Some(separator) => Box::new(table::Table::new(text, separator, self, indexes, fields)?),
             None => {
                 ensure!(self.table == header::Options::default(), "the options for tables need --format csv or tsv");
                 Box::new(json::Json::new(text))
             }
-        })
+        };
+        Ok(DateFields::new(records, self, indexes))
     }
 }
 
@@ -98,16 +103,19 @@ pub fn run(mut args: Args) -> Result<()> {
     let path = output::named_file(&file);
     let name = path.map_or("standard input".into(), |path| path.to_string_lossy());
     let (input, bar) = input::open(path, format_args!("Importing {name}"))?;
-    let records = args.reading.records(input, path, &mut args.upsert_fields);
-    let records = records.with_context(|| format!("{name} was not imported"))?;
+    // A new database is made only once the file has proved readable.
+    let client = args.dir.exists().then(|| folder::create(&args.dir)).transpose()?;
+    let indexes = match client.as_ref().map(Commands::new) {
+        Some(commands) if commands.exists(&args.namespace)? => commands.index_specs(&args.namespace)?,
+        _ => Vec::new(),
+    };
+    let source = args.reading.records(input, path, &indexes, &mut args.upsert_fields);
+    let source = source.with_context(|| format!("{name} was not imported"))?;
 
-    let client = folder::create(&args.dir)?;
+    let client = client.map_or_else(|| folder::create(&args.dir), Ok)?;
     let commands = Commands::new(&client);
-    let indexes = if commands.exists(&args.namespace)? { commands.indexes(&args.namespace)? } else { Vec::new() };
-    let indexes = indexes.iter().map(|index| IndexSpec::parse(index)).collect::<Result<Vec<_>, _>>()?;
     let upsert_fields = upsert_fields(&args, &indexes);
     let lifetimes: Vec<_> = indexes.into_iter().filter(|index| index.lifetime_millis().is_some()).collect();
-    let source = DateFields::new(records, &args.reading, &lifetimes);
     interrupt::catch()?;
     let settings = Settings { keep_going: args.keep_going, upsert_fields, lifetimes };
     let outcome = load::load(&commands, &args.namespace, source, settings, |fault| {
@@ -133,6 +141,11 @@ fn upsert_fields(args: &Args, indexes: &[IndexSpec]) -> Vec<String> {
 
 fn first_field(index: &IndexSpec) -> &str {
     ebbdb_query::fields(index.key_pattern()).named().next().map_or("", |(name, _)| name)
+}
+
+/// The field and the name of each TTL index.
+fn ttl_fields(indexes: &[IndexSpec]) -> impl Iterator<Item = (&str, &str)> {
+    indexes.iter().filter(|index| index.lifetime_millis().is_some()).map(|index| (first_field(index), index.name()))
 }
 
 fn print(args: &Args, outcome: &Outcome) -> Result<()> {

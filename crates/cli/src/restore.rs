@@ -5,25 +5,27 @@
 
 mod files;
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
-use bson::{RawArrayBuf, RawDocumentBuf, rawdoc};
+use bson::oid::ObjectId;
+use bson::{RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc};
 use ebbdb::OpenOptions;
 use ebbdb_query::{Builder, IndexSpec};
 use indicatif::HumanCount;
 use serde::Serialize;
 
-use self::files::{Documents, Metadata};
+use self::files::{Documents, Metadata, index_name};
 use crate::commands::{self, Commands, Namespace};
 use crate::layout::{self, Files};
 use crate::load::{self, Settings};
 use crate::report::{self, Exit, Report, count};
 use crate::{input, interrupt, progress};
 
-/// Where a collection is built before it replaces another. One that a crash left is dropped by the next `--drop`.
-const SPARE_NAME: &str = "tmp.ebbdb_restore";
+/// How the name begins under which a collection is built before it replaces another. An ObjectId follows.
+const SPARE_PREFIX: &str = "tmp.ebbdb_restore.";
 /// The fields of an index that decide when a document expires.
 const LIFETIME_FIELDS: [&str; 4] = ["key", "name", "expireAfterSeconds", "partialFilterExpression"];
 
@@ -62,7 +64,7 @@ pub struct Args {
 struct Job {
     namespace: Namespace,
     documents: Option<PathBuf>,
-    metadata: Result<Metadata>,
+    metadata: Result<Option<Metadata>>,
 }
 
 #[derive(Default, Serialize)]
@@ -78,9 +80,9 @@ pub fn run(args: Args) -> Result<()> {
     let jobs = plan(&args)?;
     let client = OpenOptions::new().expiry_paused(true).open(&args.dir)?;
     let mut restore = Restore { args: &args, commands: Commands::new(&client), restored: Vec::new(), failures: 0 };
-    let existing: Vec<_> = restore.commands.collections()?.into_iter().map(|(namespace, _)| namespace).collect();
-    let exists = |job: &Job| existing.binary_search(&job.namespace).is_ok();
-    let clashes: Vec<_> = jobs.iter().filter(|job| exists(job)).map(|job| job.namespace.to_string()).collect();
+    let existing = BTreeMap::from_iter(restore.commands.collections()?);
+    let clashes = jobs.iter().filter(|job| existing.contains_key(&job.namespace));
+    let clashes: Vec<_> = clashes.map(|job| job.namespace.to_string()).collect();
     ensure!(
         args.drop || clashes.is_empty(),
         "nothing was restored, because these collections exist: {}. Pass --drop to replace them",
@@ -91,8 +93,12 @@ pub fn run(args: Args) -> Result<()> {
     if ["oplog.bson", "oplog.bson.gz"].iter().any(|name| args.input.join(name).exists()) {
         report::note("the dump's oplog is not replayed, so writes made while it was taken may be missing");
     }
+    for spare in existing.keys().filter(|namespace| namespace.collection.starts_with(SPARE_PREFIX)) {
+        report::note(format_args!("{spare} seems to be left from a restore that was cut short; if so, drop it"));
+    }
     for job in &jobs {
-        if let Err(error) = interrupt::check().and_then(|()| restore.collection(job, exists(job))) {
+        let replaced = existing.get(&job.namespace).map(AsRef::as_ref);
+        if let Err(error) = interrupt::check().and_then(|()| restore.collection(job, replaced)) {
             restore.fail(format_args!("{} was not restored: {error:#}", job.namespace));
         }
     }
@@ -105,8 +111,8 @@ pub fn run(args: Args) -> Result<()> {
 fn plan(args: &Args) -> Result<Vec<Job>> {
     let mut jobs = Vec::new();
     for (mut namespace, Files { documents, metadata }) in layout::find(&args.input)? {
-        let metadata = metadata.map_or(Ok(Metadata::default()), |path| Metadata::read(&path));
-        if let Ok(Metadata { name: Some(name), .. }) = &metadata
+        let metadata = metadata.map_or(Ok(None), |path| Metadata::read(&path));
+        if let Ok(Some(Metadata { name: Some(name), .. })) = &metadata
             && layout::is_cut(&namespace.collection)
         {
             namespace.collection.clone_from(name);
@@ -143,18 +149,67 @@ impl Restore<'_> {
         self.failures += 1;
     }
 
-    fn collection(&mut self, job: &Job, replaces: bool) -> Result<()> {
-        let metadata = job.metadata.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?;
-        ensure!(!metadata.is_derived, "ebbdb has no views or time-series collections");
+    /// `replaced` is the catalog's entry for a collection of the same name.
+    fn collection(&mut self, job: &Job, replaced: Option<&RawDocument>) -> Result<()> {
+        let namespace = &job.namespace;
+        let dumped = job.metadata.as_ref().map_err(|error| anyhow::anyhow!("{error:#}"))?.as_ref();
+        ensure!(!dumped.is_some_and(|dumped| dumped.is_derived), "ebbdb has no views or time-series collections");
         let Some(path) = &job.documents else { bail!("the dump has its metadata but not its .bson file") };
-        let (input, bar) = input::open(Some(path), format_args!("Restoring {}", job.namespace))?;
-        let spare = Namespace { db: job.namespace.db.clone(), collection: SPARE_NAME.into() };
-        let target = if replaces { &spare } else { &job.namespace };
-        if replaces {
-            self.drop(&spare)?;
-        }
-        self.create(target, metadata)?;
+        let restored = match replaced {
+            Some(entry) => {
+                let old = Metadata::new(entry.get_document("options")?, &self.commands.indexes(namespace)?);
+                self.replace(namespace, path, dumped, &old)?
+            }
+            None => {
+                let none = Metadata::default();
+                let metadata = dumped.unwrap_or(&none);
+                let restored = self.fill(namespace, namespace, path, metadata)?;
+                Restored { indexes: 1 + self.create_indexes(namespace, namespace, metadata), ..restored }
+            }
+        };
+        self.restored.push(restored);
+        Ok(())
+    }
 
+    /// If the dump has no metadata, the `old` options and indexes stay, and the documents must fit them.
+    fn replace(
+        &mut self,
+        namespace: &Namespace,
+        path: &Path,
+        dumped: Option<&Metadata>,
+        old: &Metadata,
+    ) -> Result<Restored> {
+        let metadata = dumped.unwrap_or(old);
+        let spare = Namespace { db: namespace.db.clone(), collection: format!("{SPARE_PREFIX}{}", ObjectId::new()) };
+        let failures = self.failures;
+        let restored = self.fill(&spare, namespace, path, metadata).and_then(|restored| {
+            let kept = "the collection that it would replace is kept as it was";
+            ensure!(self.failures == failures, kept);
+            let indexes = 1 + self.create_indexes(&spare, namespace, metadata);
+            ensure!(dumped.is_some() || self.failures == failures, kept);
+            let rename =
+                rawdoc! { "renameCollection": spare.to_string(), "to": namespace.to_string(), "dropTarget": true };
+            self.commands.run("admin", &rename).map(|_| Restored { indexes, ..restored })
+        });
+        if self.commands.exists(&spare)? {
+            self.commands.run(&spare.db, &rawdoc! { "drop": spare.collection })?;
+        }
+        let restored = restored?;
+        if dumped.is_none() {
+            report::note(format_args!("the dump has no metadata for {namespace}, so it keeps its options and indexes"));
+        }
+        for name in old.indexes.iter().map(|index| index_name(index)) {
+            if !metadata.indexes.iter().any(|index| index_name(index) == name) {
+                report::note(format_args!("the index {name} of {namespace} is not in the dump, and so is gone"));
+            }
+        }
+        Ok(restored)
+    }
+
+    /// Creates `target` and loads the documents at `path` into it, for the collection `shown`.
+    fn fill(&mut self, target: &Namespace, shown: &Namespace, path: &Path, metadata: &Metadata) -> Result<Restored> {
+        let (input, bar) = input::open(Some(path), format_args!("Restoring {shown}"))?;
+        self.create(target, metadata)?;
         let settings = Settings { keep_going: true, lifetimes: lifetimes(metadata), ..Settings::default() };
         let outcome = load::load(&self.commands, target, Documents::new(input), settings, |fault| {
             let lost = if fault.is_fatal { "Nothing from there on was" } else { "That document was not" };
@@ -162,27 +217,12 @@ impl Restore<'_> {
         });
         bar.finish_and_clear();
         self.failures += outcome.failed;
-        if replaces && outcome.failed > 0 {
-            self.drop(&spare)?;
-            bail!("the collection that it would replace is kept as it was");
-        }
-
-        let indexes = 1 + self.create_indexes(target, &job.namespace, metadata);
-        if replaces {
-            let rename =
-                rawdoc! { "renameCollection": spare.to_string(), "to": job.namespace.to_string(), "dropTarget": true };
-            self.commands.run("admin", &rename)?;
-        }
-        let (documents, expired) = (outcome.inserted, outcome.expired);
-        self.restored.push(Restored { collection: job.namespace.to_string(), documents, expired, indexes });
-        Ok(())
-    }
-
-    fn drop(&self, namespace: &Namespace) -> Result<()> {
-        if self.commands.exists(namespace)? {
-            self.commands.run(&namespace.db, &rawdoc! { "drop": namespace.collection.as_str() })?;
-        }
-        Ok(())
+        Ok(Restored {
+            collection: shown.to_string(),
+            documents: outcome.inserted,
+            expired: outcome.expired,
+            indexes: 1,
+        })
     }
 
     fn create(&self, namespace: &Namespace, metadata: &Metadata) -> Result<()> {
@@ -218,10 +258,7 @@ impl Restore<'_> {
         let failed = indexes.iter().filter_map(|index| Some((index, create(std::slice::from_ref(index)).err()?)));
         let failed: Vec<_> = failed.collect();
         for (index, error) in &failed {
-            self.fail(format_args!(
-                "the index {} of {shown} was not built: {error}",
-                index.get_str("name").unwrap_or("?")
-            ));
+            self.fail(format_args!("the index {} of {shown} was not built: {error}", index_name(index)));
         }
         indexes.len() - failed.len()
     }

@@ -5,13 +5,13 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use bson::raw::cstr;
 use bson::{RawDocumentBuf, rawdoc};
-use ebbdb_query::{IndexSpec, ValueBuf};
+use ebbdb_query::ValueBuf;
 use ebbdb_samples::{ORDERS_PER_CUSTOMER, Shape, Stream};
 
 use super::Args;
 use super::set::Set;
 use crate::commands::{Commands, Namespace};
-use crate::import::{DateFields, Reading};
+use crate::import::Reading;
 use crate::load::{self, Fault, Source};
 use crate::{folder, input, output, progress, report};
 
@@ -136,10 +136,7 @@ impl Workload {
             bar.inc(1);
             Ok(())
         })?;
-        let mut indexes = Vec::new();
-        for index in commands.indexes(namespace)? {
-            indexes.extend(Some(IndexSpec::parse(&index)?).filter(|index| !index.is_id()));
-        }
+        let indexes = commands.index_specs(namespace)?;
         let sets = Vec::from_iter((!indexes.is_empty()).then(|| Set { name: "current".into(), indexes }));
         Ok(Self { name: namespace.to_string(), documents, update: super::update(OWN_UPDATE)?, sets })
     }
@@ -149,10 +146,9 @@ impl Workload {
         let name = path.map_or("standard input".into(), |path| path.display().to_string());
         ensure!(!path.is_some_and(Path::is_dir), "{name} is a folder; name a collection after it, such as shop.orders");
         let (input, _bar) = input::open(path, format_args!("Reading {name}"))?;
-        let records = args.reading.records(input, path, &mut []).with_context(|| format!("can't read {name}"))?;
-        let indexes = args.sets.iter().flat_map(|set| &set.indexes);
-        let lifetimes: Vec<_> = indexes.filter(|index| index.lifetime_millis().is_some()).cloned().collect();
-        let mut source = DateFields::new(records, &args.reading, &lifetimes);
+        let indexes: Vec<_> = args.sets.iter().flat_map(|set| &set.indexes).cloned().collect();
+        let source = args.reading.records(input, path, &indexes, &mut []);
+        let mut source = source.with_context(|| format!("can't read {name}"))?;
         let located = |fault: Fault| anyhow!("{name}, line {}: {}", fault.place, fault.cause);
         let (mut documents, mut bytes) = (Vec::new(), Vec::new());
         while documents.len() < limit

@@ -5,12 +5,12 @@ use std::cell::Cell;
 use anyhow::{Context, Result, bail, ensure};
 use bson::RawBsonRef;
 use bson::spec::ElementType;
-use ebbdb_query::MAX_DEPTH;
+use ebbdb_query::{IndexSpec, MAX_DEPTH};
 
 use super::cell::{self, DecimalMark};
 use super::row::{Row, RowError};
 use super::text::Text;
-use super::{Reading, header};
+use super::{Reading, header, spelling, ttl_fields};
 use crate::load::{Fault, Source};
 use crate::{encode, report};
 
@@ -41,13 +41,23 @@ struct Field {
 }
 
 impl Table {
-    /// Reads the header, and spells the fields in `args` and `other_fields` as it does.
+    /// Reads the header. Columns are spelled as in `indexes`, and the fields in `args` and `other_fields` as columns.
     /// `usual` is the separator to assume if the rows don't show one.
-    pub fn new(mut text: Text, usual: u8, args: &mut Reading, other_fields: &mut [String]) -> Result<Self> {
-        let (separator, names) = header::read(&mut text, usual, &args.table)?;
+    pub fn new(
+        mut text: Text,
+        usual: u8,
+        args: &mut Reading,
+        indexes: &[IndexSpec],
+        other_fields: &mut [String],
+    ) -> Result<Self> {
+        let (separator, header) = header::read(&mut text, usual, &args.table)?;
+        let names = header::checked(spelling::as_indexed(&header, indexes))?;
+        for (written, name) in header.iter().zip(&names).filter(|(written, name)| written != name) {
+            report::note(format_args!("the column {written:?} is stored as {name:?}, to suit the indexes"));
+        }
         for name in args.dates.iter_mut().chain(&mut args.text).chain(other_fields) {
             if !names.is_empty() && !names.contains(name) {
-                let column = names.iter().find(|column| column.to_lowercase() == name.to_lowercase());
+                let column = names.iter().find(|column| spelling::is_alike(column, name));
                 *name =
                     column.with_context(|| format!("there is no column {name:?}; the columns are {names:?}"))?.clone();
             }
@@ -60,6 +70,7 @@ impl Table {
             // If one postcode must stay text, all must, or a query would have to try both types.
             let is_text = args.text.contains(name)
                 || args.dates.contains(name)
+                || ttl_fields(indexes).any(|(field, _)| field == name)
                 || cells.iter().any(|c| cell::is_code(cell::text(c)));
             let field = place(&mut fields, name);
             (field.column, field.is_text) = (Some(column), is_text);
@@ -68,7 +79,7 @@ impl Table {
             }
         }
         let mark = args.table.decimal.map_or_else(|| header::decimal_mark(&typed_columns, separator), Ok)?;
-        Ok(Self { text, separator, mark, names, fields, row: Row::default(), line: 0 })
+        Ok(Self { text, separator, mark, names: header, fields, row: Row::default(), line: 0 })
     }
 
     fn document(&self, out: &mut Vec<u8>) -> Result<()> {

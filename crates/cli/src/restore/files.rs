@@ -37,27 +37,34 @@ pub struct Metadata {
 }
 
 impl Metadata {
-    /// Reads a `.metadata.json` file.
-    pub fn read(path: &Path) -> Result<Self> {
+    /// Leaves out what belonged to the place that the collection came from.
+    pub fn new(options: &RawDocument, indexes: &[RawDocumentBuf]) -> Self {
+        let options = keeping(options, |name| !STORAGE_OPTIONS.contains(&name));
+        let indexes = indexes.iter().filter(|index| index_name(index) != "_id_");
+        let indexes = indexes.map(|index| keeping(index, |name| !LOCAL_INDEX_OPTIONS.contains(&name))).collect();
+        let is_derived = ["viewOn", "timeseries"].iter().any(|name| ebbdb_query::field(&options, name).is_some());
+        Self { name: None, is_derived, options, indexes }
+    }
+
+    /// Reads a `.metadata.json` file. None if it says nothing.
+    pub fn read(path: &Path) -> Result<Option<Self>> {
         let read = || {
             let mut text = String::new();
             input::open(Some(path), "")?.0.take(MAX_DOCUMENT_BYTES as u64).read_to_string(&mut text)?;
-            let metadata = ejson::parse_document(if text.is_empty() { "{}" } else { &text })?;
-            let options = metadata
-                .get_document("options")
-                .map(|options| keeping(options, |name| !STORAGE_OPTIONS.contains(&name)));
-            let options = options.unwrap_or_default();
-            let mut indexes = Vec::new();
-            for index in metadata.get_array("indexes").into_iter().flat_map(commands::documents) {
-                indexes.push(keeping(index?, |name| !LOCAL_INDEX_OPTIONS.contains(&name)));
-            }
-            indexes.retain(|index| !index.get_str("name").is_ok_and(|name| name == "_id_"));
+            let metadata = ejson::parse_document(if text.trim().is_empty() { "{}" } else { &text })?;
+            let options = metadata.get_document("options").map(RawDocument::to_owned).unwrap_or_default();
+            let indexes = metadata.get_array("indexes").into_iter().flat_map(commands::documents);
+            let indexes = indexes.map(|index| Ok(index?.to_owned())).collect::<Result<Vec<_>>>()?;
             let name = metadata.get_str("collectionName").ok().map(str::to_owned);
-            let is_derived = ["viewOn", "timeseries"].iter().any(|name| ebbdb_query::field(&options, name).is_some());
-            anyhow::Ok(Self { name, is_derived, options, indexes })
+            anyhow::Ok((!metadata.is_empty()).then(|| Self { name, ..Self::new(&options, &indexes) }))
         };
         read().with_context(|| format!("can't read {}", path.display()))
     }
+}
+
+/// The name in an index's definition.
+pub fn index_name(index: &RawDocument) -> &str {
+    index.get_str("name").unwrap_or("?")
 }
 
 /// A copy of the document with only the fields that are wanted.

@@ -115,3 +115,33 @@ fn credentials_stay_out_of_dumps_exports_and_restores() {
     sandbox.run("restore db dump --drop").ok();
     assert_eq!(sandbox.eval("use admin; db.system.users.distinct('user')"), r#"["root"]"#);
 }
+
+#[test]
+fn replacing_a_collection_loses_no_index_unannounced() {
+    let sandbox = filled();
+    sandbox.run("dump db dump").ok();
+    let before = sandbox.eval(EVERYTHING);
+    sandbox.eval("db.c.createIndex({ later: 1 })");
+    let run = sandbox.run("restore db dump --drop");
+    assert!(run.status == 0 && run.err.contains("index later_1"), "{}", run.err);
+
+    fs::remove_file(sandbox.path("dump/test/c.metadata.json")).unwrap();
+    sandbox.write("dump/test/a%20b%2Bc%2F%C3%A9%25.metadata.json", "");
+    sandbox.run("restore db dump --drop").ok();
+    assert_eq!(sandbox.eval(EVERYTHING), before);
+
+    let twins = [1, 2].map(|id| rawdoc! { "_id": id, "a": 1, "n": 9 }.into_bytes());
+    sandbox.write("dump/test/c.bson", twins.concat());
+    sandbox.run("restore db dump --drop").fails_with("is kept as it was");
+    assert_eq!(sandbox.eval(EVERYTHING), before);
+}
+
+#[test]
+fn restore_touches_no_collection_that_is_not_in_the_dump() {
+    let sandbox = filled();
+    sandbox.run("dump db dump --only test.c").ok();
+    sandbox.eval("db['tmp.ebbdb_restore'].insertOne({ _id: 'mine' })");
+    let before = sandbox.eval(EVERYTHING);
+    sandbox.run("restore db dump --drop").ok();
+    assert_eq!(sandbox.eval(EVERYTHING), before);
+}

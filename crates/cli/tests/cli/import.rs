@@ -147,3 +147,70 @@ fn what_would_quietly_lose_data_is_refused_or_warned_of() {
         assert!(message.contains(words), "{command}: {message}");
     }
 }
+
+#[test]
+fn no_spelling_of_a_date_slips_into_a_ttl_field() {
+    let sandbox = Sandbox::new();
+    sandbox.eval("db.c.createIndex({ at: 1 }, { expireAfterSeconds: 60 })");
+    for date in ["Tue Jan 05 2020 10:00:00 GMT+0000", "5-Jan-20", "5. März 2020", "2020年1月5日", "20200105", "43835.5"]
+    {
+        sandbox.write("t.csv", format!("name,at\nAnn,{date}\n"));
+        sandbox.write("t.json", format!("{{at: {date:?}}}"));
+        sandbox.run("import db test.c t.csv").fails_with("would never expire");
+        sandbox.run("import db test.c t.json").fails_with("would never expire");
+    }
+    sandbox
+        .write("t.json", "{_id: 1, at: 'never'}\n{_id: 2, at: 'Sat Jan 05 2999 10:00:00 GMT+0100 (Central Europe)'}");
+    sandbox.run("import db test.c t.json --dates at --keep-going").fails_with("\"never\" is not a date");
+    assert_eq!(sandbox.eval("db.c.find()"), r#"[{"_id":2,"at":{"$date":"2999-01-05T09:00:00Z"}}]"#);
+}
+
+#[test]
+fn a_name_in_another_letter_case_does_not_miss_its_index() {
+    let sandbox = Sandbox::new();
+    sandbox.eval(
+        "db.c.createIndex({ 'seen.at': 1 }, { expireAfterSeconds: 60, partialFilterExpression: { $or: [{ guest: true }] } })
+        db.c.createIndex({ émail: 1 }, { unique: true, sparse: true })",
+    );
+    sandbox.write("t.csv", "_ID,Émail,Guest,SEEN.At,SEEN.By\n1,a,true,2999-03-09,x\n2,b,true,2001-03-09,y\n");
+    sandbox.run("import db test.c t.csv").fails_with("would never expire");
+    for options in ["--dates seen.at", "--dates SEEN.At --upsert-fields Émail", "--dates Seen.at --upsert"] {
+        assert!(sandbox.run(&format!("import db test.c t.csv {options}")).ok().contains("so gone: 1 document."));
+        let stored = r#"[{"_id":1,"émail":"a","guest":true,"seen":{"at":{"$date":"2999-03-09T00:00:00Z"},"By":"x"}}]"#;
+        assert_eq!(sandbox.eval("db.c.find()"), stored);
+    }
+    sandbox.write("t.json", "{seen: [{At: '2999-03-09'}]}");
+    sandbox.run("import db test.c t.json").fails_with("seen.At differs from seen.at only in letter case");
+    sandbox.run("import db test.c t.json --dates seen.at").fails_with("only in letter case");
+    let kept = sandbox.run("import db test.c t.json --text seen.At");
+    assert!(kept.status == 0 && kept.err.contains("no record has the field \"seen.at\""), "{}", kept.err);
+}
+
+#[test]
+fn a_wide_title_is_not_taken_for_the_header() {
+    for title in ["Orders,March,,,", "Orders, by Ann\nPrinted,2031-03-09,,,\n", "Orders,,,,page one"] {
+        assert_eq!(imported("t.csv", format!("{title}\n{TABLE}")), TABLE_AS_JSON, "{title}");
+    }
+    let sandbox = Sandbox::new();
+    for table in
+        ["Orders, by Ann\nname,total\nx,1\ny,2\n", "Totals\ntotal\n1\nn/a\n2\n", "a,b\nkg,day\n1,5-Jan-20\n2,\n"]
+    {
+        sandbox.write("t.csv", table);
+        sandbox.run("import db a.c t.csv").fails_with("lines 1 and 2 could each be the header");
+    }
+    sandbox.run("import db a.c t.csv --skip-lines 0").ok();
+    assert!(imported("t.csv", "_id,age\nAnn,n/a\nBob,3\nCy,4\n").contains(r#"{"_id":"Ann","age":"n/a"}"#));
+}
+
+#[test]
+fn export_writes_no_file_that_its_name_belies() {
+    let sandbox = Sandbox::new();
+    sandbox.eval("db.c.insertOne({ _id: 1 })");
+    for (name, advice) in [("o.xlsx", ".csv"), ("o.BSON.gz", "ebbdb dump"), ("o.json.zip", "--format")] {
+        sandbox.run(&format!("export db test.c {name}")).fails_with(advice);
+        assert!(!sandbox.path(name).exists());
+    }
+    for file in ["o", "o.JSONL", "o.ndjson.gz", "o.dat --format json"] {
+        sandbox.run(&format!("export db test.c {file}")).ok();
+    }
+}

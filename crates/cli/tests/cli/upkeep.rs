@@ -112,3 +112,14 @@ fn damage_is_named_refuses_a_backup_and_is_left_behind_by_salvage() {
     assert_eq!((salvage.status, &collection["documents"], &collection["lost"]), (3, &json!(4), &json!(1)));
     assert!(sandbox.run("check rescued").ok().contains("4 documents and 2 indexes"));
 }
+
+#[test]
+fn changes_refuses_a_name_that_neither_the_catalog_nor_the_log_knows() {
+    let sandbox = carts();
+    for name in ["test.cart", "test.Carts", "carts"] {
+        sandbox.run(&format!("changes db {name}")).fails_with(&format!("no database or collection named {name}"));
+    }
+    sandbox.eval("db.adminCommand({ retainChanges: 1, seconds: 60 }); db.carts.drop(); db.createCollection('quiet')");
+    assert!(sandbox.run("changes db test.carts").ok().contains(r#""operation":"drop""#));
+    assert_eq!(sandbox.run("changes db test.quiet").ok(), "");
+}
