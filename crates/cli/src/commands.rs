@@ -147,6 +147,13 @@ impl Commands {
         Ok(!self.list(&namespace.db, &command)?.is_empty())
     }
 
+    /// Fails unless the collection exists, and is one whose documents the tools may read out.
+    pub fn check_readable(&self, namespace: &Namespace) -> Result<()> {
+        ensure!(!namespace.is_system(), "{namespace} is not read: system collections hold credentials");
+        ensure!(self.exists(namespace)?, "there is no collection {namespace}");
+        Ok(())
+    }
+
     /// The indexes of a collection that exists.
     pub fn indexes(&self, namespace: &Namespace) -> Result<Vec<RawDocumentBuf>> {
         self.list(&namespace.db, &rawdoc! { "listIndexes": namespace.collection.as_str() })

@@ -6,7 +6,7 @@ use std::time::Instant;
 use std::{env, io};
 
 use anyhow::{Context, Result, anyhow, bail};
-use ebbdb::{Clock, SystemClock};
+use bson::DateTime;
 use ebbdb_model::{Kills, Tally, Workload, work_until_killed};
 use indicatif::HumanCount;
 use serde_json::json;
@@ -42,7 +42,7 @@ pub struct Args {
 
 /// Runs the command.
 pub fn run(args: Args) -> Result<()> {
-    let first_seed = args.seed.unwrap_or_else(|| SystemClock.now().unsigned_abs());
+    let first_seed = args.seed.unwrap_or_else(|| DateTime::now().timestamp_millis().unsigned_abs());
     if let (Some(dir), Some(now)) = (&args.dir, args.worker_at) {
         return work_until_killed(dir, first_seed, now, io::stdout()).map_err(|violation| anyhow!(violation.0));
     }

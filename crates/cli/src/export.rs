@@ -53,10 +53,8 @@ pub struct Args {
 /// Runs the command.
 pub fn run(args: Args) -> Result<()> {
     let namespace = &args.namespace;
-    ensure!(!namespace.is_system(), "{namespace} is not exported: system collections hold credentials");
-    let client = folder::read(&args.dir)?;
-    let commands = Commands::new(&client);
-    ensure!(commands.exists(namespace)?, "there is no collection {namespace} in {}", args.dir.display());
+    let commands = Commands::new(&folder::read(&args.dir)?);
+    commands.check_readable(namespace)?;
 
     let path = output::named_file(&args.file);
     if let Some(path) = path {

@@ -8,6 +8,7 @@ mod row;
 mod spelling;
 mod table;
 mod text;
+mod title;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};

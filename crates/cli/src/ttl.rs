@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use bson::{Bson, Document, RawBson, RawDocumentBuf, doc};
-use ebbdb::{Client, ExpiryForecast, IndexModel, IndexOptions};
+use ebbdb::{Client, ExpiryForecast, IndexModel};
 use indicatif::HumanCount;
 use serde_json::{Value, json};
 
@@ -67,9 +67,11 @@ fn forecast_one(client: &Client, namespace: &Namespace, args: &Args) -> Result<V
     let collection = client.database(&namespace.db).collection::<Document>(&namespace.collection);
     let mut indexes = collection.list_indexes().run()?;
     if let Some(field) = &args.field {
-        let mut options = IndexOptions::default();
-        options.partial_filter_expression = args.filter.as_ref().map(Document::try_from).transpose()?;
-        indexes = vec![IndexModel::builder().keys(doc! { field: 1 }).options(options).build()];
+        let index = IndexModel::new(doc! { field: 1 });
+        indexes = vec![match &args.filter {
+            Some(filter) => index.partial_filter_expression(Document::try_from(filter)?),
+            None => index,
+        }];
     } else if let Some(name) = &args.index {
         indexes.retain(|index| index.options.as_ref().and_then(|options| options.name.as_ref()) == Some(name));
         if indexes.is_empty() {

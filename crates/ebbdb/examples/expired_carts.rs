@@ -1,12 +1,12 @@
 //! Does something when a cart expires: it puts the cart's items back in stock, exactly once, across restarts.
 //!
-//! Run it with `cargo run --example expired_carts`.
+//! Run it with `cargo run -p ebbdb --example expired_carts`.
 
 use std::error::Error;
 use std::time::Duration;
 
 use ebbdb::bson::{DateTime, Document, doc};
-use ebbdb::{DeleteReason, IndexModel, IndexOptions, Operation, Retention};
+use ebbdb::{DeleteReason, IndexModel, Operation, Retention};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize)]
@@ -23,8 +23,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let carts = shop.collection::<Cart>("carts");
     let (stock, progress) = (shop.collection::<Document>("stock"), shop.collection::<Document>("progress"));
 
-    let a_second = IndexOptions::builder().expire_after(Duration::from_secs(1)).build();
-    carts.create_index(IndexModel::builder().keys(doc! { "changed": 1 }).options(a_second).build()).run()?;
+    carts.create_index(IndexModel::new(doc! { "changed": 1 }).expire_after(Duration::from_secs(1))).run()?;
     // Carts are also swept while no feed is open, as just after a start. This keeps those changes for a week.
     client.set_retention(Some(Retention::Time(Duration::from_hours(7 * 24))))?;
 
@@ -49,6 +48,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             break;
         }
     }
-    println!("Back in stock: {}", stock.find_one(doc! {}).run()?.unwrap_or_default());
+    let kettles = stock.find_one(doc! {}).run()?.unwrap_or_default();
+    assert_eq!(kettles, doc! { "_id": "kettle", "count": 2 });
+    println!("Back in stock: {kettles}");
     Ok(())
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicI32;
 use std::time::Instant;
 
+use bson::DateTime;
 use ebbdb_store::Store;
 
 use crate::action::Action;
@@ -90,14 +91,25 @@ impl Client {
         Ok(result)
     }
 
+    /// The time by this database's [clock](crate::OpenOptions::clock). A program that dates its documents with it
+    /// can be tested under a [`TestClock`](crate::TestClock).
+    ///
+    /// ```
+    /// let client = ebbdb::OpenOptions::new().clock(ebbdb::TestClock::new(7)).open_in_memory()?;
+    /// assert_eq!(client.now().timestamp_millis(), 7);
+    /// # Ok::<(), ebbdb::Error>(())
+    /// ```
+    pub fn now(&self) -> DateTime {
+        DateTime::from_millis(self.store().options().clock.now())
+    }
+
     /// Stops documents from expiring, until [`resume_expiry`](Self::resume_expiry) or the next open. What has
     /// already expired stays gone.
     ///
     /// ```
     /// # ebbdb::example!(client, orders);
-    /// # use ebbdb::{IndexModel, IndexOptions, bson::DateTime};
-    /// # let at_once = IndexOptions::builder().expire_after(std::time::Duration::ZERO).build();
-    /// # orders.create_index(IndexModel::builder().keys(doc! { "until": 1 }).options(at_once).build()).run()?;
+    /// # use ebbdb::{IndexModel, bson::DateTime};
+    /// # orders.create_index(IndexModel::new(doc! { "until": 1 }).expire_after(std::time::Duration::ZERO)).run()?;
     /// client.pause_expiry()?;
     /// orders.insert_one(doc! { "_id": 4, "until": DateTime::from_millis(0) }).run()?;
     /// assert!(orders.find_one(doc! { "_id": 4 }).run()?.is_some());
@@ -162,6 +174,7 @@ impl Client {
     }
 
     /// Starts a [`Session`], which runs commands in their wire format.
+    #[doc(hidden)]
     pub fn session(&self) -> Session {
         Session::new(self.clone())
     }

@@ -181,13 +181,6 @@ impl From<bson::error::Error> for Error {
 }
 
 #[doc(hidden)]
-impl From<std::io::Error> for Error {
-    fn from(error: std::io::Error) -> Self {
-        ebbdb_disk::Error::io("use a temporary file in", std::env::temp_dir(), error).into()
-    }
-}
-
-#[doc(hidden)]
 impl From<ebbdb_disk::Error> for Error {
     fn from(error: ebbdb_disk::Error) -> Self {
         use ebbdb_disk::Error::{Corrupt, Full, Io, Locked, Missing, Version};

@@ -72,9 +72,9 @@ impl Client {
     ///
     /// ```
     /// # ebbdb::example!(client, orders);
-    /// # use ebbdb::{IndexModel, IndexOptions};
-    /// let a_day = IndexOptions::builder().expire_after(std::time::Duration::from_hours(24)).build();
-    /// orders.create_index(IndexModel::builder().keys(doc! { "placed": 1 }).options(a_day).build()).run()?;
+    /// # use ebbdb::IndexModel;
+    /// let a_day = std::time::Duration::from_hours(24);
+    /// orders.create_index(IndexModel::new(doc! { "placed": 1 }).expire_after(a_day)).run()?;
     /// orders.update_many(doc! {}, doc! { "$set": { "placed": "2027-01-05" } }).run()?;
     ///
     /// let never = &client.forecast_expiry()?[0].never[0];
@@ -98,10 +98,9 @@ impl<T> Collection<T> {
     ///
     /// ```
     /// # ebbdb::example!(client, orders);
-    /// # use ebbdb::{IndexModel, IndexOptions, bson::DateTime};
+    /// # use ebbdb::{IndexModel, bson::DateTime};
     /// orders.update_one(doc! {}, doc! { "$set": { "placed": DateTime::from_millis(0) } }).run()?;
-    /// let a_day = IndexOptions::builder().expire_after(std::time::Duration::from_hours(24)).build();
-    /// let proposed = IndexModel::builder().keys(doc! { "placed": 1 }).options(a_day).build();
+    /// let proposed = IndexModel::new(doc! { "placed": 1 }).expire_after(std::time::Duration::from_hours(24));
     /// assert_eq!(orders.preview_expiry(&proposed)?.at_once, 1);
     /// assert_eq!(orders.count_documents(doc! {}).run()?, 3);
     /// # Ok::<(), ebbdb::Error>(())

@@ -14,9 +14,11 @@ use crate::{IntoDocument, Result};
 /// use ebbdb::bson::doc;
 /// use ebbdb::{IndexModel, IndexOptions};
 ///
-/// let when_present = IndexOptions::builder().unique(true).sparse(true).build();
-/// let index = IndexModel::builder().keys(doc! { "email": 1 }).options(when_present).build();
-/// assert_eq!(index.options.unwrap().unique, Some(true));
+/// let index = IndexModel::new(doc! { "email": 1 }).unique(true).sparse(true);
+///
+/// // The same, as the `mongodb` crate has it.
+/// let options = IndexOptions::builder().unique(true).sparse(true).build();
+/// assert_eq!(index, IndexModel::builder().keys(doc! { "email": 1 }).options(options).build());
 /// ```
 #[derive(Clone, Debug, Default, PartialEq)]
 #[non_exhaustive]
@@ -28,7 +30,12 @@ pub struct IndexModel {
 }
 
 impl IndexModel {
-    /// Starts to describe an index.
+    /// An index on `keys`, with no option set.
+    pub fn new(keys: Document) -> Self {
+        Self { keys, options: None }
+    }
+
+    /// Starts to describe an index as the `mongodb` crate does. [`new`](Self::new) is shorter.
     pub fn builder() -> IndexModelBuilder {
         IndexModelBuilder(Self::default())
     }
@@ -105,6 +112,15 @@ macro_rules! index_options {
         #[non_exhaustive]
         pub struct IndexOptions {
             $($(#[$doc])* pub $name: Option<$type>,)*
+        }
+
+        impl IndexModel {
+            $($(#[$doc])*
+            #[must_use]
+            pub fn $name(mut self, $name: impl Into<$type>) -> Self {
+                self.options.get_or_insert_default().$name = Some($name.into());
+                self
+            })*
         }
 
         impl IndexOptionsBuilder {

@@ -6,7 +6,7 @@
 //! ```
 //! use std::time::Duration;
 //! use ebbdb::bson::{DateTime, doc};
-//! use ebbdb::{IndexModel, IndexOptions};
+//! use ebbdb::IndexModel;
 //!
 //! #[derive(serde::Serialize, serde::Deserialize)]
 //! struct Login {
@@ -18,8 +18,7 @@
 //! let client = ebbdb::open(&folder)?;
 //! let logins = client.database("app").collection::<Login>("logins");
 //!
-//! let an_hour = IndexOptions::builder().expire_after(Duration::from_hours(1)).build();
-//! logins.create_index(IndexModel::builder().keys(doc! { "seen": 1 }).options(an_hour).build()).run()?;
+//! logins.create_index(IndexModel::new(doc! { "seen": 1 }).expire_after(Duration::from_hours(1))).run()?;
 //!
 //! logins.insert_one(Login { user: "ines".into(), seen: DateTime::now() }).run()?;
 //! logins.insert_one(Login { user: "omar".into(), seen: DateTime::from_millis(0) }).run()?;
@@ -41,6 +40,11 @@
 //!
 //! Handles are `Clone + Send + Sync`, and no runtime is needed. A write waits for the disk, so give it to a thread
 //! that may block (`spawn_blocking` in Tokio). Concurrent writes share one sync.
+//!
+//! # Whole programs
+//!
+//! The crate's `examples` folder has `login_service` (on axum), `one_time_codes`, `job_queue`, `expired_carts` (on the
+//! change feed) and `transfer` (a crash test).
 
 // Each operation is implemented once, in `operation`, on raw BSON. The builders of `action` and the parsers of
 // `command` are two ways to describe one: both validate their input, fill in the same request and make the same call.
@@ -76,13 +80,14 @@ pub use bson;
 pub use changes::{Change, ChangeStream, DeleteReason, Operation, Watch};
 pub use client::Client;
 pub use collection::Collection;
+#[doc(hidden)]
 pub use command::Session;
 pub use cursor::Cursor;
 pub use database::Database;
 pub use ebbdb_store::{
     CheckReport, Durability, Problem, Retention, SalvageReport, SalvagedCollection, Token as ResumeToken,
 };
-pub use ebbdb_ttl::{Clock, SystemClock, TestClock};
+pub use ebbdb_ttl::{Clock, TestClock};
 pub use encoding::{IntoDocument, IntoUpdate};
 pub use error::{BulkWriteFailure, DuplicateKey, Error, ErrorKind, Result};
 pub use forecast::{Expiring, ExpiryForecast, NeverExpiring};
@@ -112,7 +117,10 @@ macro_rules! example {
     };
 }
 
-/// Runs the README's example.
+/// Runs the manual's examples.
 #[cfg(doctest)]
 #[doc = include_str!("../../../README.md")]
-struct Readme;
+#[doc = include_str!("../../../docs/library.md")]
+#[doc = include_str!("../../../docs/changes.md")]
+#[doc = include_str!("../../../docs/durability.md")]
+struct Manual;

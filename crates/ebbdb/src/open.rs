@@ -27,13 +27,12 @@ pub fn open(path: impl AsRef<Path>) -> Result<Client> {
 /// ```
 /// use std::time::Duration;
 /// use ebbdb::bson::{DateTime, doc};
-/// use ebbdb::{IndexModel, IndexOptions, OpenOptions, TestClock};
+/// use ebbdb::{IndexModel, OpenOptions, TestClock};
 ///
 /// let clock = TestClock::new(0);
 /// let client = OpenOptions::new().clock(clock.clone()).open_in_memory()?;
 /// let codes = client.database("app").collection("codes");
-/// let a_minute = IndexOptions::builder().expire_after(Duration::from_secs(60)).build();
-/// codes.create_index(IndexModel::builder().keys(doc! { "sent": 1 }).options(a_minute).build()).run()?;
+/// codes.create_index(IndexModel::new(doc! { "sent": 1 }).expire_after(Duration::from_secs(60))).run()?;
 ///
 /// codes.insert_one(doc! { "sent": DateTime::from_millis(0) }).run()?;
 /// assert_eq!(codes.count_documents(doc! {}).run()?, 1);

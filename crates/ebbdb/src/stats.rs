@@ -117,9 +117,9 @@ impl Client {
     ///
     /// ```
     /// # ebbdb::example!(client, orders);
-    /// # use ebbdb::{IndexModel, IndexOptions};
-    /// let pending = IndexOptions::builder().partial_filter_expression(doc! { "status": "pending" }).build();
-    /// orders.create_index(IndexModel::builder().keys(doc! { "total": 1 }).options(pending).build()).run()?;
+    /// # use ebbdb::IndexModel;
+    /// let pending = IndexModel::new(doc! { "total": 1 }).partial_filter_expression(doc! { "status": "pending" });
+    /// orders.create_index(pending).run()?;
     ///
     /// let index = &client.stats()?.collections[0].indexes[1];
     /// assert_eq!((index.entries, index.share), (2, Some(2.0 / 3.0)));

@@ -126,9 +126,8 @@ impl Workload {
     }
 
     fn from_collection(dir: &Path, namespace: &Namespace, limit: usize) -> Result<Self> {
-        ensure!(!namespace.is_system(), "{namespace} is not read: system collections hold credentials");
         let commands = Commands::new(&folder::read(dir)?);
-        ensure!(commands.exists(namespace)?, "there is no collection {namespace} in {}", dir.display());
+        commands.check_readable(namespace)?;
         let (mut documents, bar) = (Vec::new(), progress::documents(format_args!("Reading {namespace}"), None));
         let find = rawdoc! { "find": namespace.collection.as_str(), "limit": limit as i64 };
         commands.stream(&namespace.db, &find, |document| {

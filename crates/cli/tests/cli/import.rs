@@ -141,9 +141,7 @@ fn what_would_quietly_lose_data_is_refused_or_warned_of() {
         ("import db a.c prices.csv", "decimal mark"),
         ("export db test.c db/meta", "own folder"),
     ] {
-        let mut ebbdb = std::process::Command::new(env!("CARGO_BIN_EXE_ebbdb"));
-        let output = ebbdb.args(command.split(' ')).current_dir(sandbox.path("")).output().unwrap();
-        let message = String::from_utf8_lossy(&output.stderr);
+        let message = sandbox.run(command).err;
         assert!(message.contains(words), "{command}: {message}");
     }
 }

@@ -13,9 +13,8 @@ impl<T> Collection<T> {
     ///
     /// ```
     /// # ebbdb::example!(client, orders);
-    /// use ebbdb::{IndexModel, IndexOptions};
-    /// let pending = IndexOptions::builder().partial_filter_expression(doc! { "status": "pending" }).build();
-    /// let index = IndexModel::builder().keys(doc! { "total": 1 }).options(pending).build();
+    /// use ebbdb::IndexModel;
+    /// let index = IndexModel::new(doc! { "total": 1 }).partial_filter_expression(doc! { "status": "pending" });
     /// assert_eq!(orders.create_index(index).run()?.index_name, "total_1");
     /// # Ok::<(), ebbdb::Error>(())
     /// ```
@@ -28,8 +27,8 @@ impl<T> Collection<T> {
     ///
     /// ```
     /// # ebbdb::example!(client, orders);
-    /// let on = |keys| ebbdb::IndexModel::builder().keys(keys).build();
-    /// let result = orders.create_indexes([on(doc! { "total": 1 }), on(doc! { "status": 1, "total": -1 })]).run()?;
+    /// let indexes = [doc! { "total": 1 }, doc! { "status": 1, "total": -1 }].map(ebbdb::IndexModel::new);
+    /// let result = orders.create_indexes(indexes).run()?;
     /// assert_eq!(result.index_names, ["total_1", "status_1_total_-1"]);
     /// # Ok::<(), ebbdb::Error>(())
     /// ```
@@ -68,7 +67,7 @@ impl<T> Collection<T> {
     ///
     /// ```
     /// # ebbdb::example!(client, orders);
-    /// # orders.create_index(ebbdb::IndexModel::builder().keys(doc! { "placed": 1 }).build()).run()?;
+    /// # orders.create_index(ebbdb::IndexModel::new(doc! { "placed": 1 })).run()?;
     /// orders.modify_index("placed_1").expire_after(std::time::Duration::from_hours(24)).run()?;
     /// # Ok::<(), ebbdb::Error>(())
     /// ```
@@ -80,7 +79,7 @@ impl<T> Collection<T> {
     ///
     /// ```
     /// # ebbdb::example!(client, orders);
-    /// # orders.create_index(ebbdb::IndexModel::builder().keys(doc! { "total": 1 }).build()).run()?;
+    /// # orders.create_index(ebbdb::IndexModel::new(doc! { "total": 1 })).run()?;
     /// orders.drop_index("total_1").run()?;
     /// assert_eq!(orders.list_index_names().run()?, ["_id_"]);
     /// # Ok::<(), ebbdb::Error>(())

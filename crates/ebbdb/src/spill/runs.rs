@@ -14,9 +14,13 @@ use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::range::Range;
 use std::sync::Arc;
 
-use crate::Result;
+use crate::{Error, Result};
 
 const FILE_BUFFER_BYTES: usize = 64 << 10;
+
+fn failed(error: io::Error) -> Error {
+    ebbdb_disk::Error::io("use a temporary file in", std::env::temp_dir(), error).into()
+}
 
 pub(super) struct Runs {
     file: BufWriter<File>,
@@ -27,7 +31,7 @@ pub(super) struct Runs {
 
 impl Runs {
     pub(super) fn create() -> Result<Self> {
-        let file = BufWriter::with_capacity(FILE_BUFFER_BYTES, tempfile::tempfile()?);
+        let file = BufWriter::with_capacity(FILE_BUFFER_BYTES, tempfile::tempfile().map_err(failed)?);
         Ok(Self { file, runs: Vec::new(), written_bytes: 0, largest_record: 0 })
     }
 
@@ -38,7 +42,7 @@ impl Runs {
         checksum.update(value);
         let header = [key.len() as u32, value.len() as u32, checksum.finalize()].map(u32::to_le_bytes);
         for part in [header.as_flattened(), key, value] {
-            self.file.write_all(part)?;
+            self.file.write_all(part).map_err(failed)?;
             self.written_bytes += part.len() as u64;
         }
         self.largest_record = self.largest_record.max(key.len() + value.len());
@@ -51,7 +55,7 @@ impl Runs {
 
     /// Merges the runs, in several passes if the budget has no room for a buffer and a record of each.
     pub(super) fn merge(self, budget_bytes: usize) -> Result<Merge> {
-        let file = Arc::new(self.file.into_inner().map_err(io::IntoInnerError::into_error)?);
+        let file = Arc::new(self.file.into_inner().map_err(|error| failed(error.into_error()))?);
         let width = (budget_bytes / (FILE_BUFFER_BYTES + self.largest_record)).max(2);
         if self.runs.len() <= width {
             return Merge::open(&file, &self.runs, self.largest_record);
@@ -81,7 +85,7 @@ impl Merge {
         for (age, &unread) in runs.iter().enumerate() {
             let run = BufReader::with_capacity(FILE_BUFFER_BYTES, Run { file: file.clone(), unread });
             let mut head = Head { run, age, record: Vec::with_capacity(largest_record), key_len: 0 };
-            if head.advance()? {
+            if head.advance().map_err(failed)? {
                 heads.push(head);
             }
         }
@@ -91,7 +95,7 @@ impl Merge {
     pub(super) fn advance(&mut self) -> Result<bool> {
         if std::mem::replace(&mut self.started, true)
             && let Some(mut least) = self.heads.peek_mut()
-            && !least.advance()?
+            && !least.advance().map_err(failed)?
         {
             PeekMut::pop(least);
         }
