@@ -6,6 +6,7 @@ mod commands;
 mod conformance;
 mod crash_harness;
 mod field_reports;
+mod formats;
 mod kill;
 mod ledger;
 mod library;

@@ -23,7 +23,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use ebbdb_disk::{Disk, Result};
 
 pub use meta::{META_FILE, ManifestPointer, Meta, MetaFile};
-pub use page_file::{FileRef, PAGE_FILES, PageFile, PagePointer};
+pub use page_file::{FileRef, PAGE_FILE_HEADER_BYTES, PAGE_FILES, PageFile, PagePointer};
 pub use page_writer::PageWriter;
 pub use registry::{FileKind, Registry};
 

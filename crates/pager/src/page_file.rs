@@ -1,7 +1,7 @@
 //! A finished page file, read through a map.
 //!
 //! ```text
-//! preamble | page | page | ...
+//! preamble | checksum (u32) | page | page | ...
 //! ```
 //!
 //! Pages lie end to end, so tiny trees share a disk block. Zeros pad a page to 64 bytes.
@@ -12,12 +12,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use ebbdb_disk::{Access, Disk, Error, Map, Result};
 
 use crate::FileKind;
-use crate::format::{Reader, checksum, corrupt, push_varint};
+use crate::format::{PREAMBLE_BYTES, Reader, checksum, corrupt, push_varint, unseal};
 
 /// Page files are named `NUMBER.pages`.
 pub const PAGE_FILES: FileKind = FileKind("pages");
 
 pub(crate) const MAGIC: &[u8; 8] = b"ebbdbPAG";
+
+/// The bytes before a file's first page.
+pub const PAGE_FILE_HEADER_BYTES: usize = PREAMBLE_BYTES + 4;
 
 /// No two pages start within this many bytes, so a page's offset selects its own "verified" mark.
 pub(crate) const GRANULE_BYTES: u64 = 64;
@@ -87,6 +90,13 @@ impl PageFile {
     pub(crate) fn open(disk: &dyn Disk, reference: FileRef) -> Result<Self> {
         let name = PAGE_FILES.name(reference.number);
         let (file, path) = (disk.open(&name, Access::Read)?, disk.path().join(&name));
+        // Pages answer for themselves, so a header that is damaged or can't be read costs nothing.
+        let mut header = [0; PAGE_FILE_HEADER_BYTES];
+        if file.read_at(0, &mut header).is_ok()
+            && let Err(newer @ Error::Version { .. }) = unseal(MAGIC, reference.number, &header, &path, 0)
+        {
+            return Err(newer);
+        }
         match file.size()? {
             size if size == reference.size => Ok(Self::new(reference, path, file.map()?)),
             size => Err(corrupt(&path, size, format!("the file should hold {} bytes", reference.size))),

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ebbdb_disk::{File, Result};
 
-use crate::format::{checksum, preamble};
+use crate::format::{checksum, preamble, seal};
 use crate::page_file::{GRANULE_BYTES, MAGIC};
 use crate::{FileRef, PAGE_FILES, PageFile, PagePointer, Pager};
 
@@ -25,7 +25,9 @@ pub struct PageWriter<'a> {
 impl<'a> PageWriter<'a> {
     pub(crate) fn create(pager: &'a Pager, number: u64) -> Result<Self> {
         let file = pager.disk.create(&PAGE_FILES.name(number))?;
-        Ok(Self { pager, number, file, written: 0, buffer: preamble(MAGIC), finished: false })
+        let mut buffer = preamble(MAGIC);
+        seal(number, &mut buffer);
+        Ok(Self { pager, number, file, written: 0, buffer, finished: false })
     }
 
     /// The number in the file's name.

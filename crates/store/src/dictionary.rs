@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use ebbdb_disk::{Access, Disk, Map, Result};
+use ebbdb_disk::{Access, Disk, Error, Map, Result};
 use ebbdb_pager::format::{preamble, seal, unseal};
 use ebbdb_pager::{FileKind, Registry};
 
@@ -72,7 +72,14 @@ impl Dictionaries {
         }
         let name = DICTIONARY_FILES.name(number);
         let (path, map) = (self.disk.path().join(&name), self.disk.open(&name, Access::Read)?.map()?);
-        Ok(self.files.add(number, Dictionary { number, path, map, sample: OnceLock::new() }))
+        let dictionary = Dictionary { number, path, map, sample: OnceLock::new() };
+        // Damage fails only the reads that need it, and is looked for at the first of them.
+        if !dictionary.content().starts_with(&preamble(MAGIC))
+            && let Err(newer @ Error::Version { .. }) = dictionary.check_copy(0)
+        {
+            return Err(newer);
+        }
+        Ok(self.files.add(number, dictionary))
     }
 
     pub fn create(&self, sample: &[u8]) -> Result<Arc<Dictionary>> {

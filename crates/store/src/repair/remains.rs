@@ -5,8 +5,7 @@ use std::range::Range;
 use std::sync::Arc;
 
 use ebbdb_disk::{Access, Disk, Lock};
-use ebbdb_pager::format::PREAMBLE_BYTES;
-use ebbdb_pager::{META_FILE, ManifestPointer, MetaFile, PAGE_FILES};
+use ebbdb_pager::{META_FILE, ManifestPointer, MetaFile, PAGE_FILE_HEADER_BYTES, PAGE_FILES};
 use ebbdb_wal::{Frame, Piece, Position, SEGMENT_FILES, Segment, Segments, Survey};
 
 use super::Problems;
@@ -129,7 +128,7 @@ fn read_manifest(disk: &dyn Disk, pointer: ManifestPointer, problems: &mut Probl
 /// Without the meta slots, a manifest is known by its shape: a page file of two equal halves.
 fn recognise_manifest(disk: &dyn Disk, name: &str) -> Option<Manifest> {
     let map = PAGE_FILES.number(name).and_then(|_| content(disk, name).ok())?;
-    let pages = map.get(0, map.size() as usize)?.get(PREAMBLE_BYTES..)?;
+    let pages = map.get(0, map.size() as usize)?.get(PAGE_FILE_HEADER_BYTES..)?;
     let (first, second) = pages.split_at(pages.len() / 2);
     Manifest::decode(first).filter(|_| first == second)
 }
