@@ -36,3 +36,8 @@ mod wire;
 #[doc(hidden)]
 pub use fuzzing::converse;
 pub use server::{DEFAULT_PORT, ServeOptions, Server, serve};
+
+/// Compiles the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/server.md")]
+struct Manual;

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "the helpers of tests are tests too")]
 
 mod amp;
+mod docs;
 mod dump;
 mod import;
 mod limits;
