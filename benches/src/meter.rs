@@ -91,6 +91,13 @@ fn counters(device: Option<&Path>, process: &Path) -> [Option<u64>; 5] {
     [ticks, column(&device, 6), column(&device, 15), io_field("write_bytes:"), io_field("wchar:")]
 }
 
+/// The anonymous memory that this process has in use: its heap and stacks, without the files that it maps.
+pub fn heap_bytes() -> Option<u64> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?.split_whitespace().next()?;
+    Some(kibibytes.parse::<u64>().ok()? << 10)
+}
+
 /// The file with the counters of the block device that holds `dir`, if there is one.
 pub fn device_statistics(dir: &Path) -> Option<PathBuf> {
     cfg_select! {

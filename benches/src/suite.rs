@@ -91,7 +91,8 @@ impl Suite {
     fn workloads(&self) -> Vec<Workload> {
         let needs = |&asked: &Workload| iter::successors(Some(asked), |workload| workload.follows());
         let is_needed = |workload: &Workload| {
-            self.workloads.is_empty() || self.workloads.iter().flat_map(needs).any(|needed| needed == *workload)
+            self.workloads.is_empty() && *workload != Workload::Scale
+                || self.workloads.iter().flat_map(needs).any(|needed| needed == *workload)
         };
         Workload::value_variants().iter().copied().filter(is_needed).collect()
     }

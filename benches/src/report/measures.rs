@@ -12,6 +12,7 @@ enum Formula {
     PerSecond(&'static str),
     MillisEach(&'static str),
     WrittenEach(&'static str),
+    Mebibytes(&'static str),
     StoredPerDocument,
     Amplification,
     WrittenPerEntry,
@@ -58,6 +59,17 @@ pub const MEASURES: &[Measure] = {
         measure("Group by customer (ms)", MillisEach("group_by_customer")),
         measure("Build three indexes (ms)", MillisEach("create_indexes")),
         measure("Reopen after a kill (ms)", MillisEach("reopen")),
+        measure("Files (MiB)", Mebibytes("scale:size")),
+        measure("Most heap in a load with no index (MiB)", Mebibytes("scale_bare:heap")),
+        measure("Most heap in an index build (MiB)", Mebibytes("scale_build:heap")),
+        measure("Most heap in a load with three indexes (MiB)", Mebibytes("scale_indexed:heap")),
+        measure("Most heap in random reads and updates (MiB)", Mebibytes("scale_random:heap")),
+        measure("Longest commit of that load (ms)", MillisEach("scale_indexed:longest_commit")),
+        measure("Reads and inserts during the build (pairs/s)", PerSecond("scale_build:traffic")),
+        measure("Longest such read (ms)", MillisEach("scale_build:longest_read")),
+        measure("Longest such insert (ms)", MillisEach("scale_build:longest_commit")),
+        measure("Random reads, cold or not (/s)", PerSecond("scale_reads")),
+        measure("Random updates, cold or not (/s)", PerSecond("scale_updates")),
     ]
 };
 
@@ -76,6 +88,7 @@ impl Measure {
             Formula::PerSecond(phase) => ops(phase)? / secs(phase)?,
             Formula::MillisEach(phase) => 1000.0 * secs(phase)? / ops(phase)?,
             Formula::WrittenEach(phase) => written(phase)? / ops(phase)?,
+            Formula::Mebibytes(phase) => size(phase)? / f64::from(1 << 20),
             Formula::StoredPerDocument => size("load:size")? / ops("load")?,
             Formula::Amplification => written("load+settle")? / size("bson")?,
             Formula::WrittenPerEntry => {

@@ -3,6 +3,7 @@
 mod expiry;
 mod loads;
 mod reads;
+mod scale;
 #[cfg(test)]
 mod tests;
 mod writes;
@@ -24,6 +25,8 @@ use crate::meter::{self, Meter, Totals};
 
 /// Documents in each commit of a load.
 const LOAD_BATCH: usize = 1000;
+/// Documents in each commit of updates.
+const UPDATE_BATCH: usize = 100;
 /// One document in this many is read back after a bulk change.
 const CHECK_STRIDE: usize = 997;
 
@@ -54,6 +57,8 @@ pub enum Workload {
     ExpireBig,
     /// Sweeps a random half of the sessions, in commits of 1000
     ExpireScattered,
+    /// Only if named: watches the heap and the longest waits through a load, an index build and random access
+    Scale,
 }
 
 impl Workload {
@@ -105,6 +110,7 @@ impl Run<'_> {
             Workload::Expire => self.expire("expire", 1000, false),
             Workload::ExpireBig => self.expire("expire_big", 50_000, false),
             Workload::ExpireScattered => self.expire("expire_scattered", 1000, true),
+            Workload::Scale => self.scale(),
         }
     }
 

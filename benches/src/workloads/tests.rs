@@ -102,6 +102,7 @@ fn ebbdb_passes_on_each_shape() {
         (CreateIndexes, "orders", "create_indexes"),
         (Queue, "orders", "queue_end"),
         (ExpireScattered, "orders", "expire_scattered:size"),
+        (Scale, "orders", "scale_random:heap"),
     ] {
         assert_eq!(perform(workload, shape, "").unwrap().last().unwrap(), last_phase);
     }
@@ -121,6 +122,7 @@ fn a_wrong_answer_fails_the_workload() {
         (Scans, "count_pending", "count"),
         (Scans, "totals_by_customer", "totals"),
         (Queue, "set_status", "oldest pending"),
+        (Scale, "set_status", "does not read back"),
         (Expire, "start_expiry", "wrong number"),
         (Expire, "by_unique", "wrong sessions"),
     ] {

@@ -7,12 +7,10 @@ use anyhow::Result;
 use bson::RawDocumentBuf;
 
 use super::reads::check_oldest_pending;
-use super::{CHECK_STRIDE, Run, check_stored};
+use super::{CHECK_STRIDE, Run, UPDATE_BATCH, check_stored};
 use crate::data::{self, Stream};
 use crate::engines::{Engine, Schema};
 use crate::fields::{self, Id};
-
-const UPDATE_BATCH: usize = 100;
 
 impl Run<'_> {
     /// How many documents are set aside for single commits. An engine that uses up its share stops early.
