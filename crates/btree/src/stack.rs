@@ -44,6 +44,11 @@ impl Stack {
         &self.layers
     }
 
+    /// The layers that are on disk, oldest first.
+    pub fn trees(&self) -> &[Layer] {
+        &self.layers[..self.layers.iter().take_while(|layer| layer.tree().is_some()).count()]
+    }
+
     /// Whether its layers have Bloom filters.
     pub fn is_filtered(&self) -> bool {
         self.filtered
@@ -151,7 +156,7 @@ impl Stack {
 
     /// The stretch of trees that is due to be merged, if any. Trees below `small_entries` count as alike.
     pub fn trees_to_merge(&self, small_entries: u64) -> Option<Range<usize>> {
-        let trees = &self.layers[..self.layers.iter().take_while(|layer| layer.tree().is_some()).count()];
+        let trees = self.trees();
         let sizes = trees.iter().map(|layer| (!layer.claimed).then(|| layer.entries().max(small_entries)));
         let mostly_dead = self.trees_past(|live| 3 * live + small_entries);
         mostly_dead.or_else(|| like_sized(sizes, if trees.len() > CROWDED_TREES { 3 } else { TREE_FANOUT }))
@@ -159,7 +164,7 @@ impl Stack {
 
     /// All the trees, if they store more entries than `tolerated` gives for the number of live ones.
     pub fn trees_past(&self, tolerated: impl Fn(u64) -> u64) -> Option<Range<usize>> {
-        let trees = &self.layers[..self.layers.iter().take_while(|layer| layer.tree().is_some()).count()];
+        let trees = self.trees();
         let stored: u64 = trees.iter().map(|layer| layer.end.entries).sum();
         let live: i64 = trees.iter().map(|layer| layer.end.net() - layer.start.net()).sum();
         let is_due =

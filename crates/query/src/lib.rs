@@ -47,7 +47,7 @@ pub use expression::{Datum, Expression, Scope, check_size, field_path, finish_by
 pub use fields::{Fields, field, fields};
 pub use filter::{Comparison, Condition, ElementFilter, Filter, Test};
 pub use implication::all_imply;
-pub use index::{IndexSpec, Keys, MAX_KEY_FIELDS};
+pub use index::{ChangedFields, IndexSpec, Keys, MAX_KEY_FIELDS};
 pub use key_pattern::KeyField;
 pub use kind::Kind;
 pub use order::{compare, equal};

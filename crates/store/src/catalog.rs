@@ -141,6 +141,13 @@ impl Collection {
         self.first_deadline <= horizon && self.deadline(document) <= horizon
     }
 
+    /// Cuts the natural order into at most `parts` ranges of about the same size.
+    pub fn partitions(&self, parts: usize) -> Result<Vec<KeyRange>> {
+        let KeyRange { start, end } = KeyRange::all();
+        let cuts = [vec![start], self.primary().stack.split_keys(parts)?, vec![end]].concat();
+        Ok(cuts.array_windows().map(|[start, end]| KeyRange { start: start.clone(), end: end.clone() }).collect())
+    }
+
     pub(crate) fn refresh_first_deadline(&mut self) {
         self.first_deadline = self.indexes.iter().map(Index::first_deadline).min().unwrap_or(NEVER);
     }
@@ -178,6 +185,17 @@ pub(crate) struct IndexFacts {
     pub added: u64,
     pub removed: u64,
     pub written: Written,
+}
+
+impl IndexFacts {
+    /// Takes in the facts about other entries of the same index.
+    pub fn absorb(&mut self, other: Self) {
+        self.array_fields |= other.array_fields;
+        self.first_date = self.first_date.min(other.first_date);
+        self.added += other.added;
+        self.removed += other.removed;
+        self.written += other.written;
+    }
 }
 
 /// An index, at one version.

@@ -213,12 +213,14 @@ pub(crate) fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Shared> {
         })?;
         let (head, backlog, reserve) =
             (draft.version.clone(), draft.backlog, Reserve::open(&*disk, meta.manifest.map_or(0, |it| it.file.size))?);
+        let (packers, pace) = Default::default();
         Ok(Writable {
             building: Mutex::default(),
             merging: Mutex::default(),
             checkpointer: Checkpointer::new(meta_file, page_files).into(),
             group: log.group().clone(),
-            core: Core { head, log, packers: Default::default(), backlog, reserve, logged_files }.into(),
+            core: Core { head, log, packers, backlog, pace, stored_since_sweep: None, reserve, logged_files }.into(),
+            waiting: 0.into(),
             core_owner: Mutex::default(),
             alarms: Default::default(),
         })

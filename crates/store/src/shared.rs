@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering};
 use std::thread::{self, ThreadId};
 
 use ebbdb_disk::{Disk, Lock};
@@ -13,7 +13,7 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::dictionary::Dictionaries;
 use crate::feed::Holds;
-use crate::upkeep::{Alarms, Backlog, Checkpointer, Reserve};
+use crate::upkeep::{Alarms, Backlog, Checkpointer, Pace, Reserve};
 use crate::usage::Usage;
 use crate::version::Version;
 use crate::write::Packers;
@@ -67,6 +67,9 @@ pub(crate) struct Core {
     pub log: Log,
     pub packers: Packers,
     pub backlog: Backlog,
+    pub pace: Pace,
+    /// While the sweeper is behind: how many documents have been stored since its last batch.
+    pub stored_since_sweep: Option<usize>,
     pub reserve: Reserve,
     /// Page files that records since the last checkpoint name, and so replay needs.
     pub logged_files: Vec<Arc<PageFile>>,
@@ -91,13 +94,20 @@ pub(crate) struct Writable {
     pub checkpointer: Mutex<Checkpointer>,
     pub core: Mutex<Core>,
     pub core_owner: Mutex<Option<ThreadId>>,
+    /// How many threads are waiting for the write lock.
+    pub waiting: AtomicUsize,
     pub group: Arc<GroupCommit>,
     pub alarms: Alarms,
 }
 
 impl Writable {
     pub fn lock_even_if_stopped(&self) -> CoreGuard<'_> {
-        let core = self.core.lock();
+        let core = self.core.try_lock().unwrap_or_else(|| {
+            self.waiting.fetch_add(1, Ordering::Relaxed);
+            let core = self.core.lock();
+            self.waiting.fetch_sub(1, Ordering::Relaxed);
+            core
+        });
         *self.core_owner.lock() = Some(thread::current().id());
         CoreGuard { core, owner: &self.core_owner }
     }

@@ -131,11 +131,4 @@ impl Snapshot {
     pub fn entries_in(&self, _: &Collection, index: &Index, range: &KeyRange) -> Result<u64> {
         Ok(index.stack.count(&range.start, &range.end)?)
     }
-
-    /// Cuts the natural order into at most `parts` ranges of about the same size.
-    pub fn partitions(&self, collection: &Collection, parts: usize) -> Result<Vec<KeyRange>> {
-        let KeyRange { start, end } = KeyRange::all();
-        let cuts = [vec![start], collection.primary().stack.split_keys(parts)?, vec![end]].concat();
-        Ok(cuts.array_windows().map(|[start, end]| KeyRange { start: start.clone(), end: end.clone() }).collect())
-    }
 }

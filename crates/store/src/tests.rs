@@ -147,3 +147,51 @@ fn a_feed_sees_each_change_once_while_the_cleaner_runs() {
     assert_eq!(Vec::from_iter(mirror.into_values()), documents(&store));
     assert!(matches!(store.watch(Start::After(first_token)), Err(Error::HistoryLost)));
 }
+
+fn insert(store: &Store, ids: std::ops::Range<i32>, at: i64) {
+    let mut writer = store.begin().unwrap();
+    let collection = writer.collection(NAMESPACE).unwrap().id();
+    ids.for_each(|id| writer.insert(collection, &cart(id, id, at)).unwrap());
+    writer.commit().unwrap();
+}
+
+#[test]
+fn the_sweeper_gains_on_a_writer_whose_commits_are_longer_than_its_own() {
+    let (disk, clock) = (SimDisk::new(1), TestClock::new(0));
+    let store = open(&disk, &clock);
+    store.create_indexes(NAMESPACE, &specs()).unwrap();
+    for round in 0..8 {
+        insert(&store, round * 1000..(round + 1) * 1000, clock.now() + 1);
+        clock.advance(Duration::from_millis(1));
+        store.step().unwrap();
+    }
+    assert!(store.status().expired_documents >= 7000, "{:?}", store.status());
+}
+
+#[test]
+fn stacks_stay_short_though_nothing_merges_in_the_background() {
+    let (disk, clock) = (SimDisk::new(1), TestClock::new(0));
+    let store = open(&disk, &clock);
+    store.create_indexes(NAMESPACE, &specs()).unwrap();
+    for round in 0..100 {
+        insert(&store, round * 4..(round + 1) * 4, 1000);
+        store.checkpoint().unwrap();
+        assert!(store.snapshot().unwrap().collection(NAMESPACE).unwrap().primary().stack.trees().len() <= 41);
+    }
+    assert_eq!(documents(&store).len(), 400);
+}
+
+#[test]
+fn a_build_on_several_threads_that_spills_holds_every_entry() {
+    let (disk, clock) = (SimDisk::new(1), Arc::new(TestClock::new(0)));
+    let options = Options { clock, memory_budget: 16 << 10, tuning: Tuning::tiny(), ..Options::default() };
+    let store = Store::open(Arc::new(disk), options).unwrap();
+    store.create_indexes(NAMESPACE, &[]).unwrap();
+    insert(&store, 0..500, 2000);
+    insert(&store, 500..600, 1000);
+    store.create_indexes(NAMESPACE, &specs()).unwrap();
+    assert_eq!(store.verify(NAMESPACE).unwrap().problems, [""; 0]);
+    let snapshot = store.snapshot().unwrap();
+    let facts = snapshot.collection(NAMESPACE).unwrap().indexes[2].facts;
+    assert_eq!((facts.added, facts.first_date), (600, 1000));
+}

@@ -14,7 +14,8 @@ pub trait Expiring {
     /// How long ago the first deadline may have passed: negative if it is still to come. `None` while paused.
     fn overdue(&self) -> Option<Millis>;
 
-    /// Deletes up to `limit` gone documents in one commit, and says whether more were left behind.
+    /// Deletes about `limit` gone documents in one commit, and says whether more were left behind. It takes fewer if
+    /// other writers are waiting, and more if they would otherwise outrun it.
     fn sweep_batch(&self, limit: usize) -> Result<bool, Self::Error>;
 }
 
@@ -25,7 +26,7 @@ pub struct Sweeper {
 }
 
 impl Sweeper {
-    /// Few enough that a writer who waits for the batch hardly notices.
+    /// Enough to make the sync a small share of a batch.
     pub const BATCH_DOCUMENTS: usize = 500;
     const GRACE_MILLIS: Millis = 100;
     /// The clock may step at any time, so no sleep is trusted for longer than this.

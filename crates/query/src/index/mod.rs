@@ -1,5 +1,6 @@
 //! What an index is: its fields, which documents it holds, and how long they live.
 
+mod changed;
 mod keys;
 mod parse;
 
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
 
+pub use changed::ChangedFields;
 pub use keys::Keys;
 
 use crate::{Condition, Filter, KeyField, Result, Value, equal, fail};

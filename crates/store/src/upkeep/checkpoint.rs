@@ -35,17 +35,22 @@ pub(crate) struct Backlog {
 }
 
 impl Backlog {
-    pub fn is_due(&self, tuning: &Tuning) -> bool {
-        self.document_bytes >= tuning.checkpoint_document_bytes
-            || self.buffer_bytes >= tuning.checkpoint_buffer_bytes
-            || self.entries >= tuning.checkpoint_entries
+    /// It is 0 when a checkpoint falls due, and 1 when half as much again has built up.
+    pub fn lag(&self, tuning: &Tuning) -> f64 {
+        let shares = [
+            self.document_bytes as f64 / tuning.checkpoint_document_bytes as f64,
+            self.buffer_bytes as f64 / tuning.checkpoint_buffer_bytes as f64,
+            self.entries as f64 / tuning.checkpoint_entries as f64,
+        ];
+        2.0 * (shares.into_iter().fold(0.0, f64::max) - 1.0)
     }
 
-    /// Half as much again has built up as should have started a checkpoint.
+    pub fn is_due(&self, tuning: &Tuning) -> bool {
+        self.lag(tuning) >= 0.0
+    }
+
     pub fn is_overdue(&self, tuning: &Tuning) -> bool {
-        let [document_bytes, buffer_bytes, entries] =
-            [self.document_bytes, self.buffer_bytes, self.entries].map(|n| n / 3 * 2);
-        Self { document_bytes, buffer_bytes, entries }.is_due(tuning)
+        self.lag(tuning) >= 1.0
     }
 }
 

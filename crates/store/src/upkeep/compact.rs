@@ -62,9 +62,7 @@ impl Shared {
         let checkpointer = writable.checkpointer.lock();
         let page_file = self.files.pager.files().all().last().map_or(0, |last| last.reference().number);
         // The lock keeps a checkpoint from claiming a small tree, which would then be left out.
-        self.rewrite(writable, Cause::Cleaner, |index| {
-            Some(0..index.stack.layers().iter().take_while(|layer| layer.tree().is_some()).count())
-        })?;
+        self.rewrite(writable, Cause::Cleaner, |index| Some(0..index.stack.trees().len()))?;
         // Even with no tree to rewrite, the manifest is to be replaced.
         self.rearrange(writable, |_| ())?;
         drop(checkpointer);

@@ -4,11 +4,13 @@ mod checkpoint;
 mod cleaner;
 mod compact;
 mod merge;
+mod pace;
 mod reserve;
 mod rewrite;
 mod threads;
 
 pub(crate) use checkpoint::{Backlog, Checkpointer};
+pub(crate) use pace::Pace;
 pub(crate) use reserve::{RESERVE_FILES, Reserve};
 pub(crate) use threads::{Alarms, spawn_threads};
 
@@ -52,6 +54,17 @@ impl Shared {
             }
         };
         self.stop_on_io(work())
+    }
+
+    /// Waits for the merge that is under way, and makes the next one.
+    pub(crate) fn help_to_merge(&self) -> Result<()> {
+        let writable = self.writable()?;
+        let _merging = writable.merging.lock();
+        self.check_open()?;
+        match self.stop_on_io(self.merge(writable, false, false)) {
+            Err(error) if !error.is_full() => Err(error),
+            _ => Ok(()),
+        }
     }
 
     pub fn finish_deferred_work(&self) -> Result<()> {

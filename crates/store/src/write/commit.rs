@@ -3,6 +3,8 @@
 use std::mem::DropGuard;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::thread;
+use std::time::Instant;
 
 use ebbdb_ttl::NEVER;
 use ebbdb_wal::SEGMENT_OVERHEAD_BYTES;
@@ -11,19 +13,36 @@ use parking_lot::RwLock;
 use super::{Draft, Writer};
 use crate::record::{COMMIT_HEADER_BYTES, FrameBuilder};
 use crate::shared::{Core, CoreGuard, Shared};
+use crate::usage::Effect;
 use crate::{Cause, Durability, Error, Result, Written};
 
 impl Shared {
     /// Starts a commit on behalf of a user.
     pub fn begin(&self) -> Result<Writer<'_>> {
         loop {
-            let (writer, clock_is_behind) = self.begin_at_horizon(self.lock_unless_behind()?)?;
+            let (writer, clock_is_behind) = self.begin_at_horizon(self.lock_at_pace()?)?;
             if !clock_is_behind {
                 return Ok(writer);
             }
             // A document whose deadline lay between the clock and the horizon would be born dead.
             drop(writer);
             self.rewind_horizon()?;
+        }
+    }
+
+    /// Takes the write lock for a user, who gives way to upkeep that has fallen behind.
+    fn lock_at_pace(&self) -> Result<CoreGuard<'_>> {
+        loop {
+            let mut core = self.lock_unless_behind()?;
+            if core.pace.take_merge() {
+                drop(core);
+                self.help_to_merge()?;
+            } else if let Some(rest) = core.pace.rest().filter(|_| self.options.background) {
+                drop(core);
+                thread::sleep(rest);
+            } else {
+                return Ok(core);
+            }
         }
     }
 
@@ -54,6 +73,7 @@ impl Shared {
             draft: Draft::new(core.head.clone()),
             frame: Arc::new(RwLock::new(FrameBuilder::new(core.log.end().position, horizon, now))),
             core: Some(core),
+            started: Instant::now(),
             now,
             horizon,
             lifted_deadline: NEVER,
@@ -135,13 +155,19 @@ impl Writer<'_> {
             core.head = self.draft.version.clone();
         }
         if appended.is_ok() && frame.has_records() {
+            let stored = self.draft.effects.iter().filter(|effect| matches!(effect, Effect::Born { .. }));
+            if let Some(since_sweep) = core.stored_since_sweep.as_mut().filter(|_| !self.is_cleaning) {
+                *since_sweep += stored.count();
+            }
             shared.usage.lock().commit(frame.end(), self.now, self.draft.effects.drain(..));
             self.overhead[Cause::Log] += COMMIT_HEADER_BYTES as u64;
             *shared.overhead.lock() += self.overhead;
             shared.commits.fetch_add(u64::from(!self.is_cleaning), Ordering::Relaxed);
             shared.expired_documents.fetch_add(self.expired, Ordering::Relaxed);
             core.backlog += self.draft.backlog;
-            if core.backlog.is_due(&shared.options.tuning) {
+            let lag = core.backlog.lag(&shared.options.tuning);
+            core.pace.committed(self.started, lag, self.draft.most_trees());
+            if lag >= 0.0 {
                 self.writable.alarms.checkpointer.ring();
             }
         }

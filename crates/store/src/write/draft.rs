@@ -9,8 +9,8 @@ use std::sync::Arc;
 
 use bson::RawDocument;
 use ebbdb_btree::{Batch, Direction, Entry, Probe, Run};
-use ebbdb_query::Keys;
 use ebbdb_query::key::KeyRange;
+use ebbdb_query::{ChangedFields, Keys};
 
 use crate::document::Address;
 use crate::record::{Purpose, Subject};
@@ -149,7 +149,12 @@ impl Draft {
             self.remove_by_search(id, primary_key, changes)?;
         }
         let collection = self.version.collection(id).ok_or_else(no_such_collection)?;
-        for (place, index) in collection.indexes.iter().enumerate().skip(1) {
+        let changed = match (old.and_then(|old| old.document), new) {
+            (Some(old), Some(new)) if collection.indexes.len() > 1 => ChangedFields::between(old, new),
+            _ => ChangedFields::ALL,
+        };
+        let secondary = collection.indexes.iter().enumerate().skip(1);
+        for (place, index) in secondary.filter(|(_, index)| changed.may_affect(&index.spec)) {
             let keys_of = |document: Option<&RawDocument>, keys: &mut Keys| match document {
                 Some(document) => index.spec.keys(document, keys),
                 None => {
@@ -246,6 +251,13 @@ impl Draft {
             let first_deadline = collection.first_deadline;
             version.first_deadline = version.first_deadline.min(first_deadline);
         }
+    }
+
+    /// The most trees in any finished index of the collections that have changed.
+    pub fn most_trees(&self) -> usize {
+        let changed = self.batches.keys().filter_map(|&id| self.version.collection(id));
+        let indexes = changed.flat_map(|collection| &collection.indexes).filter(|index| !index.building);
+        indexes.map(|index| index.stack.trees().len()).max().unwrap_or(0)
     }
 
     /// Moves the waiting index entries into the version, so that scans see them.

@@ -18,6 +18,26 @@ use crate::{CollectionId, Error, Result};
 const BYTES_PER_DOCUMENT: usize = 4096;
 /// The longest commit of a sweep that a user asked for.
 const REQUESTED_BATCH_DOCUMENTS: usize = 50_000;
+/// What a batch of the sweeper deletes even though other writers are waiting.
+const LEAST_BATCH_DOCUMENTS: usize = 32;
+
+/// How many gone documents a commit deletes, if there are that many.
+#[derive(Clone, Copy)]
+pub(super) struct Quota {
+    /// After this many, it ends as soon as another thread wants the write lock.
+    least: usize,
+    most: usize,
+}
+
+impl Quota {
+    pub fn exactly(documents: usize) -> Self {
+        Self { least: documents, most: documents }
+    }
+
+    fn less(self, deleted: usize) -> Self {
+        Self { least: self.least.saturating_sub(deleted), most: self.most - deleted }
+    }
+}
 
 /// Whether a TTL index has been given a value that is not a date. A missing or null one is taken to be meant.
 pub(super) fn is_undated(keys: &Keys) -> bool {
@@ -26,8 +46,12 @@ pub(super) fn is_undated(keys: &Keys) -> bool {
 }
 
 impl Writer<'_> {
-    /// Deletes gone documents, at most `limit`. Returns how many, and whether more are left.
-    fn expire(&mut self, limit: usize) -> Result<(usize, bool)> {
+    fn has_met(&self, quota: Quota) -> bool {
+        quota.most == 0 || quota.least == 0 && self.writable.waiting.load(Ordering::Relaxed) > 0
+    }
+
+    /// Deletes gone documents. Returns how many, and whether more are left.
+    fn expire(&mut self, quota: Quota) -> Result<(usize, bool)> {
         if self.draft.version.first_deadline > self.horizon {
             return Ok((0, false));
         }
@@ -35,8 +59,8 @@ impl Writer<'_> {
         let due: Vec<_> = collections.filter(|it| it.first_deadline <= self.horizon).map(|it| it.id).collect();
         let mut deleted = 0;
         for id in due {
-            if deleted < limit {
-                deleted += self.expire_in(id, limit - deleted)?;
+            if !self.has_met(quota.less(deleted)) {
+                deleted += self.expire_in(id, quota.less(deleted))?;
             }
         }
         let version = self.draft.version_mut();
@@ -44,9 +68,9 @@ impl Writer<'_> {
         Ok((deleted, version.first_deadline <= self.horizon && deleted > 0))
     }
 
-    /// Deletes gone documents of one collection, at most `limit`, and raises the bounds on its first deadline.
-    pub(super) fn expire_in(&mut self, id: CollectionId, limit: usize) -> Result<usize> {
-        let (mut deleted, most_bytes) = (0, self.bytes().saturating_add(limit.saturating_mul(BYTES_PER_DOCUMENT)));
+    /// Deletes gone documents of one collection, and raises the bounds on its first deadline.
+    pub(super) fn expire_in(&mut self, id: CollectionId, quota: Quota) -> Result<usize> {
+        let (mut deleted, most_bytes) = (0, self.bytes().saturating_add(quota.most.saturating_mul(BYTES_PER_DOCUMENT)));
         let dates_end = KeyRange::prefix(&key::date(Millis::MAX)).end;
         for place in 1..self.draft.collection(id)?.indexes.len() {
             let Some(expired) = self.draft.collection(id)?.indexes[place].expired_keys(self.horizon) else { continue };
@@ -58,7 +82,7 @@ impl Writer<'_> {
                     break NEVER;
                 }
                 let entry = entries.entry();
-                if !expired.contains(entry.key) || deleted == limit || self.bytes() > most_bytes {
+                if !expired.contains(entry.key) || self.has_met(quota.less(deleted)) || self.bytes() > most_bytes {
                     break key::as_date(entry.key).unwrap_or(NEVER);
                 }
                 deleted += usize::from(self.remove(id, entry.value, Reason::Expired)?);
@@ -93,7 +117,9 @@ impl Shared {
         self.sweeps.fetch_add(1, Ordering::Relaxed);
         let mut total = 0;
         loop {
-            let (deleted, more) = self.sweep_once((limit - total).min(REQUESTED_BATCH_DOCUMENTS))?;
+            let mut writer = self.begin_upkeep()?;
+            let (deleted, more) = writer.expire(Quota::exactly((limit - total).min(REQUESTED_BATCH_DOCUMENTS)))?;
+            writer.commit()?;
             total += deleted;
             if !more || total == limit {
                 return Ok(total);
@@ -101,16 +127,9 @@ impl Shared {
         }
     }
 
-    fn sweep_once(&self, limit: usize) -> Result<(usize, bool)> {
-        let mut writer = self.begin_upkeep()?;
-        let outcome = writer.expire(limit)?;
-        writer.commit()?;
-        Ok(outcome)
-    }
-
     /// Deletes what is gone, in batches short enough for other writers to go on.
     pub(crate) fn drain(&self) -> Result<()> {
-        while self.sweep_once(Sweeper::BATCH_DOCUMENTS)?.1 {}
+        while self.sweep_batch(Sweeper::BATCH_DOCUMENTS)? {}
         Ok(())
     }
 
@@ -129,7 +148,7 @@ impl Shared {
         let mut front = self.front.lock();
         (writer.horizon, writer.pin) = (front.horizon.at(), Some(front.horizon.pin()));
         drop(front);
-        writer.expire(usize::MAX)?;
+        writer.expire(Quota::exactly(usize::MAX))?;
         Ok(writer)
     }
 
@@ -173,6 +192,11 @@ impl Expiring for Shared {
     }
 
     fn sweep_batch(&self, limit: usize) -> Result<bool> {
-        Ok(self.sweep_once(limit)?.1)
+        let mut writer = self.begin_upkeep()?;
+        // However long the commits of others are, the sweeper deletes more than they store, and so catches up.
+        let owed = writer.core_mut().stored_since_sweep.unwrap_or(0).min(REQUESTED_BATCH_DOCUMENTS);
+        let (_, more) = writer.expire(Quota { least: owed + LEAST_BATCH_DOCUMENTS, most: owed + limit })?;
+        writer.core_mut().stored_since_sweep = more.then_some(0);
+        writer.commit().map(|()| more)
     }
 }

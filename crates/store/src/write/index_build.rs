@@ -9,9 +9,9 @@
 
 use std::sync::Arc;
 
-use ebbdb_btree::{Batch, Direction, Entry, Layer, Merge, Stack};
+use ebbdb_btree::{Layer, Merge, Stack};
 use ebbdb_query::key::KeyRange;
-use ebbdb_query::{Code, IndexSpec, Keys};
+use ebbdb_query::{Code, IndexSpec};
 
 use super::Writer;
 use crate::catalog::IndexId;
@@ -97,8 +97,8 @@ impl Shared {
     }
 
     fn build(&self, writable: &Writable, base: Arc<Version>, id: CollectionId, indexes: &mut [Index]) -> Result<()> {
-        self.sort_documents(&base, id, indexes)?;
         let collection = base.collection(id).expect("the indexes were attached to it");
+        self.sort_documents(&base, collection, indexes)?;
         for index in indexes.iter().filter(|index| index.spec.unique()) {
             check_unique(&base, collection, index, index.stack.layers(), true)?;
         }
@@ -113,14 +113,8 @@ impl Shared {
         let collection = version.collection(id).ok_or_else(super::draft::no_such_collection)?;
         for index in &mut *indexes {
             let changes = collection.indexes.iter().find(|other| other.id == index.id).expect("it was attached");
-            let layers = changes.stack.layers();
-            let since = self.write_layers(layers, index.spec.unique(), true)?;
-            index.facts.written[Cause::IndexBuild] += since.iter().map(file_bytes).sum::<u64>();
-            index.facts.written += changes.facts.written;
-            index.facts.array_fields |= changes.facts.array_fields;
-            index.facts.first_date = index.facts.first_date.min(changes.facts.first_date);
-            index.facts.added += changes.facts.added;
-            index.facts.removed += changes.facts.removed;
+            let since = self.write_layers(index, changes.stack.layers(), true)?;
+            index.facts.absorb(changes.facts);
             index.stack = Stack::new([index.stack.layers(), since.as_slice()].concat(), index.spec.unique()).into();
             if index.spec.unique() {
                 check_unique(&version, collection, index, since.as_slice(), false)?;
@@ -129,64 +123,11 @@ impl Shared {
         self.disk.sync()?;
         for index in &*indexes {
             let files = index.stack.layers().iter().filter_map(Layer::tree).map(|tree| tree.file().clone());
-            writer.core.as_mut().expect("the commit is open").logged_files.extend(files);
+            writer.core_mut().logged_files.extend(files);
             writer.define(&Definition::CreateIndex { collection: id, index: StoredIndex::of(index) })?;
         }
         writer.commit()
     }
-
-    /// Gives each index one tree, with the entries of all documents in `base`, gone or not.
-    fn sort_documents(&self, base: &Version, id: CollectionId, indexes: &mut [Index]) -> Result<()> {
-        let (collection, all) = (base.collection(id).expect("the indexes were attached to it"), KeyRange::all());
-        let mut documents = collection.primary().stack.scan(&all.start, &all.end, Direction::Forward)?;
-        let mut sorts: Vec<(Batch, Vec<Layer>)> = Vec::from_fn(indexes.len(), |_| Default::default());
-        let (mut bytes, mut keys) = (Vec::new(), Keys::default());
-        while documents.advance()? {
-            let Entry { key: primary_key, value, .. } = documents.entry();
-            base.read(Address::decode(value), &mut bytes)?;
-            for (index, (batch, _)) in indexes.iter_mut().zip(&mut sorts) {
-                index.spec.keys(as_document(&bytes), &mut keys)?;
-                index.facts.array_fields |= keys.array_fields();
-                for key in keys.iter() {
-                    index.note_added(key);
-                    batch.push(Entry { key, value: primary_key, tombstone: false });
-                }
-            }
-            // A batch's vectors may be twice its size, and sorting it makes a copy.
-            if sorts.iter().map(|(batch, _)| batch.memory_bytes()).sum::<usize>() > self.options.memory_budget / 3 {
-                self.check_open()?;
-                let largest = indexes.iter_mut().zip(&mut sorts).max_by_key(|(_, (batch, _))| batch.memory_bytes());
-                let (index, (batch, parts)) = largest.expect("there is an index to build");
-                let run = std::mem::take(batch).take_run(false).map(Layer::from);
-                let part = self.write_layers(run.as_slice(), false, false)?;
-                index.facts.written[Cause::IndexBuild] += part.iter().map(file_bytes).sum::<u64>();
-                parts.extend(part);
-            }
-        }
-        for (index, (mut batch, mut parts)) in indexes.iter_mut().zip(sorts) {
-            parts.extend(batch.take_run(false).map(Layer::from));
-            drop(batch);
-            let tree = self.write_layers(&parts, index.spec.unique(), true)?;
-            index.facts.written[Cause::IndexBuild] += tree.iter().map(file_bytes).sum::<u64>();
-            index.stack = Stack::new(Vec::from_iter(tree), index.spec.unique()).into();
-        }
-        Ok(())
-    }
-
-    /// Writes the sum of `layers` as a tree in a file of its own.
-    fn write_layers(&self, layers: &[Layer], filtered: bool, synced: bool) -> Result<Option<Layer>> {
-        if layers.is_empty() {
-            return Ok(None);
-        }
-        let mut pages = self.files.pager.create()?;
-        let Some(root) = ebbdb_btree::write_tree(layers, filtered, &mut pages)? else { return Ok(None) };
-        let file = if synced { pages.finish()? } else { pages.finish_unsynced()? };
-        Ok(Some(ebbdb_btree::Tree::new(file, root).into()))
-    }
-}
-
-fn file_bytes(layer: &Layer) -> u64 {
-    layer.tree().map_or(0, |tree| tree.file().reference().size)
 }
 
 /// Fails if a key that `layers` add belongs to two documents. With `are_all`, the layers are the whole index.

@@ -5,6 +5,7 @@ mod define;
 mod draft;
 mod expiry;
 mod index_build;
+mod index_sort;
 mod packer;
 mod writer;
 

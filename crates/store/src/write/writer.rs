@@ -2,6 +2,7 @@
 
 use std::mem::take;
 use std::sync::Arc;
+use std::time::Instant;
 
 use bson::RawDocument;
 use ebbdb_btree::Direction;
@@ -11,10 +12,11 @@ use ebbdb_ttl::{Millis, NEVER, Pin};
 use parking_lot::RwLock;
 
 use super::draft::{KeyChanges, New};
+use super::expiry::Quota;
 use super::{Draft, Old};
 use crate::document::{Address, as_document, id_of};
 use crate::record::{FrameBuilder, Purpose, Reason, Subject};
-use crate::shared::{CoreGuard, Shared, Writable};
+use crate::shared::{Core, CoreGuard, Shared, Writable};
 use crate::{Collection, CollectionId, Error, Result, Snapshot, Written};
 
 /// The index entries of one document may take this much in all.
@@ -42,6 +44,7 @@ pub struct Writer<'a> {
     pub(super) core: Option<CoreGuard<'a>>,
     pub(crate) draft: Draft,
     pub(super) frame: Arc<RwLock<FrameBuilder>>,
+    pub(super) started: Instant,
     pub(super) now: Millis,
     pub(super) horizon: Millis,
     /// The earliest deadline that this commit lifts from a document.
@@ -67,6 +70,10 @@ impl Writer<'_> {
     /// About how much the changes so far take: their documents, old and new, and their index entries.
     pub fn bytes(&self) -> usize {
         (self.draft.backlog.document_bytes + self.draft.backlog.buffer_bytes) as usize
+    }
+
+    pub(super) fn core_mut(&mut self) -> &mut Core {
+        self.core.as_mut().expect("the commit is open")
     }
 
     /// Where the log will end if the changes so far are committed.
@@ -249,7 +256,7 @@ impl Writer<'_> {
             if facts.documents == 0 || !is_full && facts.data_bytes + len <= capped.max_bytes {
                 return Ok(());
             }
-            if collection.first_deadline <= self.horizon && self.expire_in(id, 1)? > 0 {
+            if collection.first_deadline <= self.horizon && self.expire_in(id, Quota::exactly(1))? > 0 {
                 continue;
             }
             let mut first = first_sequence.saturating_add(1);
