@@ -99,3 +99,24 @@ fn the_longest_pipeline_and_the_deepest_expression_fit_on_the_stack() {
         assert!(run(&collection, pipeline(most + 1)).unwrap_err().to_string().contains("1000 stages"));
     }
 }
+
+#[test]
+fn text_with_no_digits_is_no_decimal() {
+    let (_, collection) = empty();
+    collection.insert_many(["", ".", "E1", "-", "1."].map(|text| doc! { "text": text })).run().unwrap();
+    let convert = doc! { "$convert": { "input": "$text", "to": "decimal", "onError": null } };
+    let stages = vec![doc! { "$match": { "$expr": { "$ne": [convert, null] } } }, doc! { "$unset": "_id" }];
+    assert_eq!(run(&collection, stages).unwrap(), [doc! { "text": "1." }]);
+}
+
+#[test]
+fn storage_size_counts_documents_as_compressed() {
+    let (database, collection) = empty();
+    collection.insert_one(doc! { "text": "ebb ".repeat(25_000) }).run().unwrap();
+    let by_stage = run(&collection, vec![doc! { "$collStats": { "storageStats": {} } }]).unwrap();
+    let by_command = database.run_command(doc! { "collStats": "c" }).unwrap();
+    for statistics in [by_stage[0].get_document("storageStats").unwrap(), &by_command] {
+        assert!(statistics.get_i32("size").unwrap() > 100_000);
+        assert!((100..10_000).contains(&statistics.get_i32("storageSize").unwrap()));
+    }
+}

@@ -6,3 +6,4 @@ mod order;
 mod patterns;
 mod planner;
 mod plans;
+mod short_cuts;

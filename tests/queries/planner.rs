@@ -89,8 +89,8 @@ fn plans_do_no_more_work_than_they_need() {
         (doc! { "filter": { "shop": 1 }, "sort": { "total": 1 }, "skip": 100, "limit": 2 }, "by_shop", [2, 102, 2]),
         (doc! { "filter": { "shop": { "$in": [1, 2] } }, "sort": { "total": -1 }, "limit": 3 }, "by_shop", [3, 4, 4]),
         (doc! { "filter": { "customer": { "$gte": 1 } }, "sort": { "_id": -1 }, "limit": 1 }, "_id_", [1, 1, 1]),
-        // A later field is checked on the key.
-        (doc! { "filter": { "shop": { "$gt": 1 }, "total": 7 } }, "by_shop", [1, 500, 1]),
+        // A later field is checked on the key, and long stretches that fail are leapt over.
+        (doc! { "filter": { "shop": { "$gt": 1 }, "total": 7 } }, "by_shop", [1, 66, 1]),
         (doc! { "filter": { "state": "open", "total": { "$gte": 0 } } }, "open", [100, 100, 100]),
         (doc! { "filter": { "lines": { "$elemMatch": { "sku": 1, "count": 3 } } } }, "by_line", [10, 10, 10]),
         (doc! { "filter": { "$or": [{ "_id": 5 }, { "customer": 5 }] } }, "_id_ by_customer", [10, 11, 11]),

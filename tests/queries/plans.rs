@@ -85,6 +85,30 @@ impl Round {
         ids.iter().map(key).collect()
     }
 
+    /// What reads one document for each key must agree with what reads them all.
+    fn check_short_cuts(&mut self, filter: &Document, sort: &Document, context: &str) {
+        let index = self.generator.pick(&self.indexes);
+        let path = self.generator.pick(&Vec::from_iter(index.get_document("key").unwrap().keys().cloned()));
+        let natural = || Hint::Keys(doc! { "$natural": 1 });
+        let key = |value: &Bson| ebbdb_query::key::of(ebbdb_query::ValueBuf::try_from(value).unwrap().as_value());
+        for filter in [filter, &doc! {}] {
+            let distinct = || self.collection.distinct(&path, filter);
+            let [planned, scanned] = [distinct(), distinct().hint(natural())].map(|one| one.run().unwrap());
+            assert!(planned.iter().map(key).eq(scanned.iter().map(key)), "distinct {path}: {context}");
+        }
+        let sort = (!sort.is_empty()).then(|| doc! { "$sort": sort });
+        for (sort, n) in [(None, doc! { "$sum": 1 }), (sort, doc! { "$first": "$_id" })] {
+            // A stage in between keeps the plan, and hides from it what the group needs.
+            let [short, long] = [None, Some(doc! { "$unset": "none" })].map(|between| {
+                let group = doc! { "$group": { "_id": format!("${path}"), "n": &n } };
+                let stages = [Some(doc! { "$match": filter }), sort.clone(), between, Some(group)];
+                let groups = self.collection.aggregate(stages.into_iter().flatten()).run().unwrap();
+                BTreeSet::from_iter(groups.map(|group| key(&group.unwrap().into())))
+            });
+            assert_eq!(short, long, "{n} by {path}: {context}");
+        }
+    }
+
     /// Gives the stages of the plan that it checked.
     fn check(&mut self) -> BTreeSet<String> {
         let (filter, sort) = self.query();
@@ -119,6 +143,8 @@ impl Round {
         let count = doc! { "count": "c", "query": &filter, "skip": skip as i32, "limit": limit as i32 };
         assert_eq!(self.database.run_command(count).unwrap().get_i32("n").unwrap() as usize, page.len(), "{context}");
 
+        self.check_short_cuts(&filter, &sort, &context);
+
         let explanation = self.collection.find(&filter).sort(&sort).explain().unwrap();
         values_in_plan(&explanation, "stage").into_iter().collect()
     }
@@ -142,7 +168,14 @@ fn every_plan_equals_a_collection_scan() {
     let mut stages = BTreeSet::new();
     for seed in 0..rounds {
         let clock = TestClock::new(0);
-        let client = OpenOptions::new().clock(clock.clone()).sweeper(false).open_in_memory().unwrap();
+        // With no memory, repeats are told by their keys.
+        let memory_budget = [1 << 20, 4096, 0][seed as usize % 3];
+        let client = OpenOptions::new()
+            .clock(clock.clone())
+            .sweeper(false)
+            .memory_budget(memory_budget)
+            .open_in_memory()
+            .unwrap();
         let mut round = Round::new(&client, seed);
         // First from the write buffer, then from trees, and then with half of the documents expired but not swept.
         for query in 0..60 {

@@ -95,6 +95,21 @@ impl Stack {
         Ok(merge)
     }
 
+    /// The key and the value of the stored entry that `draw` picks among them all, if it is live. Keys must be unique.
+    pub fn draw(&self, draw: impl FnOnce(u64) -> u64) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
+        let mut rank = draw(self.layers.iter().map(Layer::entries).sum::<u64>().max(1));
+        let (mut buffer, mut live) = (Vec::new(), Vec::new());
+        for layer in &self.layers {
+            if rank < layer.entries() {
+                let entry = layer.read(layer.start.entries + rank, &mut Leaf::default(), &mut buffer)?;
+                let is_live = !entry.tombstone && self.find(&Probe::new(entry.key), true, &mut live)?;
+                return Ok((is_live && live == entry.value).then(|| (entry.key.to_vec(), live)));
+            }
+            rank -= layer.entries();
+        }
+        Ok(None)
+    }
+
     /// Up to `parts - 1` ascending keys that cut the entries into parts of about the same size.
     pub fn split_keys(&self, parts: usize) -> Result<Vec<Vec<u8>>> {
         let total: u64 = self.layers.iter().map(Layer::entries).sum();

@@ -18,6 +18,8 @@
 //! keys, so a key is never decoded. No key is a prefix of another, so keys can be joined, and [`invert`]ing one
 //! reverses its order. Either way its first byte is neither 0 nor 255.
 
+use std::borrow::Cow;
+
 use crate::exact::Place;
 use crate::{Kind, Value};
 
@@ -56,6 +58,22 @@ pub fn date(millis: i64) -> [u8; 9] {
 pub fn as_date(key: &[u8]) -> Option<i64> {
     let body = key.strip_prefix(&[Kind::Date.rank()])?.first_chunk()?;
     Some((u64::from_be_bytes(*body) ^ SIGN).cast_signed())
+}
+
+/// The string or symbol whose whole key this is, if it is one's.
+#[inline]
+pub(crate) fn as_text(key: &[u8], descending: bool) -> Option<Cow<'_, str>> {
+    let mask = if descending { 0xFF } else { 0 };
+    let [rank, body @ .., _] = key else { return None };
+    if rank ^ mask != Kind::String.rank() {
+        return None;
+    }
+    if !descending && !body.contains(&1) {
+        return str::from_utf8(body).ok().map(Cow::Borrowed);
+    }
+    let mut bytes = body.iter().map(|byte| byte ^ mask);
+    let unescape = || bytes.next().and_then(|byte| if byte == 1 { bytes.next()?.checked_sub(1) } else { Some(byte) });
+    String::from_utf8(std::iter::from_fn(unescape).collect()).ok().map(Cow::Owned)
 }
 
 /// Divides joined keys after the first, which is inverted if `descending`.

@@ -5,7 +5,7 @@
 //!
 //! # Invariants
 //!
-//! - The crate is pure: it does no I/O and reads no clock.
+//! - The crate is pure: it does no I/O, and reads the clock only to keep a [`TimeLimit`].
 //! - Bytes from outside pass [`validate`] once. Other code gives unspecified answers on malformed bytes, but never
 //!   panics or loops. It may recurse, since validation bounds the depth.
 //! - [`compare`] is a total order, and the bytes of [`key::push`] sort in exactly that order.
@@ -43,7 +43,7 @@ pub use bounds::{Bounds, IndexOrder, KeySet, Sieve};
 pub use builder::Builder;
 pub use edit::set_path;
 pub use error::{Code, Error, Result};
-pub use expression::{Datum, Expression, Scope, check_size, field_path, finish_bytes};
+pub use expression::{Datum, Expression, Scope, TimeLimit, check_size, field_path, finish_bytes};
 pub use fields::{Fields, field, fields};
 pub use filter::{Comparison, Condition, ElementFilter, Filter, Test};
 pub use implication::all_imply;

@@ -1,6 +1,8 @@
 //! Regular expressions in PCRE's syntax, which is MongoDB's, with bounded size and backtracking.
 
 use fancy_regex::{Regex, RegexBuilder};
+use regex_automata::meta;
+use regex_automata::util::syntax;
 
 use crate::{Code, Error, Kind, Result, Value, ValueBuf, fail};
 
@@ -12,6 +14,8 @@ const MAX_BACKTRACKS: usize = 10_000_000;
 pub struct Pattern {
     source: ValueBuf,
     regex: Regex,
+    /// Answers `is_match` where `regex` would have to backtrack for the sake of a `\b`.
+    automaton: Option<meta::Regex>,
 }
 
 impl Pattern {
@@ -26,7 +30,7 @@ impl Pattern {
         if pattern.len() > MAX_PATTERN_BYTES {
             fail!(Location(51091), "a regular expression may have at most {MAX_PATTERN_BYTES} bytes");
         }
-        let regex = RegexBuilder::new(&translate(pattern, options))
+        let regex = RegexBuilder::new(&translate(pattern, options, Engine::Backtracking))
             .case_insensitive(options.contains('i'))
             .multi_line(options.contains('m'))
             .dot_matches_new_line(options.contains('s'))
@@ -36,11 +40,15 @@ impl Pattern {
             .map_err(|error| {
                 Error::new(Code::Location(51091), format!("the regular expression is invalid, or too large: {error}"))
             })?;
-        Ok(Self { source: ValueBuf::from_vec(Kind::Regex, format!("{pattern}\0{options}\0").into_bytes()), regex })
+        let source = ValueBuf::from_vec(Kind::Regex, format!("{pattern}\0{options}\0").into_bytes());
+        Ok(Self { source, regex, automaton: automaton(pattern, options) })
     }
 
     /// Whether it matches somewhere in `text`. Fails if that takes too much backtracking.
     pub fn is_match(&self, text: &str) -> Result<bool> {
+        if let Some(automaton) = &self.automaton {
+            return Ok(automaton.is_match(text));
+        }
         self.regex.is_match(text).map_err(|error| {
             Error::new(Code::Location(51156), format!("the regular expression {} gave up: {error}", self.source))
         })
@@ -91,14 +99,35 @@ impl Pattern {
     }
 }
 
+/// Only an automaton has a word boundary that knows only ASCII. It refuses most of what it lacks, but would take a
+/// possessive quantifier for two.
+fn automaton(pattern: &str, options: &str) -> Option<meta::Regex> {
+    let stacks_quantifiers = pattern.as_bytes().array_windows().any(|[a, b]| b"*+?}".contains(a) && b"+{".contains(b));
+    if !pattern.contains(r"\b") || stacks_quantifiers || has_flag(pattern, options, 'x') {
+        return None;
+    }
+    let [i, m, s] = ['i', 'm', 's'].map(|flag| options.contains(flag));
+    let syntax = syntax::Config::new().case_insensitive(i).multi_line(m).dot_matches_new_line(s);
+    meta::Regex::builder().syntax(syntax).build(&translate(pattern, options, Engine::Automaton)).ok()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Engine {
+    Backtracking,
+    /// Says only whether there is a match, so the end of one may move.
+    Automaton,
+}
+
+/// Whether `flag` is on anywhere in the pattern.
+fn has_flag(pattern: &str, options: &str, flag: char) -> bool {
+    let inline = |group: &str| group.chars().take_while(char::is_ascii_lowercase).any(|other| other == flag);
+    options.contains(flag) || pattern.split("(?").skip(1).any(inline)
+}
+
 /// Rewrites what PCRE and `fancy_regex` read differently. In PCRE, `\d`, `\s`, `\w` and `\b` know only ASCII, `$` also
 /// matches before a final newline, `\Q` quotes, any escaped punctuation is literal, and classes don't nest.
-fn translate(pattern: &str, options: &str) -> String {
-    let has_flag = |flag: char| {
-        let inline = |group: &str| group.chars().take_while(char::is_ascii_lowercase).any(|other| other == flag);
-        options.contains(flag) || pattern.split("(?").skip(1).any(inline)
-    };
-    let (multi_line, extended) = (has_flag('m'), has_flag('x'));
+fn translate(pattern: &str, options: &str, engine: Engine) -> String {
+    let [multi_line, extended] = ['m', 'x'].map(|flag| has_flag(pattern, options, flag));
     let literal = |c: char| format!(r"\x{{{:x}}}", u32::from(c));
     let mut out = String::with_capacity(pattern.len());
     let mut rest = pattern.chars();
@@ -115,6 +144,7 @@ fn translate(pattern: &str, options: &str) -> String {
                 Some('S') => out.push_str(r"[^\t-\r\x20]"),
                 Some('h') => out.push_str(r"[\t\p{Zs}]"),
                 Some('H') => out.push_str(r"[^\t\p{Zs}]"),
+                Some('b') if class.is_none() && engine == Engine::Automaton => out.push_str(r"(?-u:\b)"),
                 Some('b') if class.is_none() => {
                     out.push_str(r"(?:(?<![0-9A-Za-z_])(?=[0-9A-Za-z_])|(?<=[0-9A-Za-z_])(?![0-9A-Za-z_]))")
                 }
@@ -135,6 +165,9 @@ fn translate(pattern: &str, options: &str) -> String {
                 Some(escaped) if !escaped.is_ascii_alphanumeric() => out.push_str(&literal(escaped)),
                 escaped => out.extend(['\\'].into_iter().chain(escaped)),
             },
+            ('$', None) if !multi_line && engine == Engine::Automaton && rest.as_str().is_empty() => {
+                out.push_str(r"\n?\z")
+            }
             ('$', None) if !multi_line => out.push_str(r"(?=\n?\z)"),
             ('#', None) if extended => _ = rest.find(|&c| c == '\n'),
             ('[', None) => {

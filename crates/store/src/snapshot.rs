@@ -54,18 +54,37 @@ impl Snapshot {
         let gone = match expired.as_slice() {
             [] => 0,
             [(index, keys)] if index.array_fields() == 0 => index.stack.count(&keys.start, &keys.end)?,
-            _ => {
-                let mut gone = HashSet::new();
-                for (index, keys) in expired {
-                    let mut entries = index.stack.scan(&keys.start, &keys.end, Direction::Forward)?;
-                    while entries.advance()? {
-                        gone.insert(Box::<[u8]>::from(entries.entry().value));
-                    }
-                }
-                gone.len() as u64
-            }
+            _ => self.expired(collection, u64::MAX)?.map_or(0, |gone| gone.len() as u64),
         };
         Ok(collection.facts.documents.saturating_sub(gone))
+    }
+
+    /// The primary keys of the documents that have expired and are not yet swept, unless there are over `most`.
+    pub(crate) fn expired(&self, collection: &Collection, most: u64) -> Result<Option<HashSet<Box<[u8]>>>> {
+        let mut gone = HashSet::new();
+        for index in &collection.indexes {
+            let Some(keys) = index.expired_keys(self.horizon) else { continue };
+            if index.stack.count(&keys.start, &keys.end)? > most - gone.len() as u64 {
+                return Ok(None);
+            }
+            let mut entries = index.stack.scan(&keys.start, &keys.end, Direction::Forward)?;
+            while entries.advance()? {
+                gone.insert(entries.entry().value.into());
+            }
+        }
+        Ok(Some(gone))
+    }
+
+    /// Makes one try at putting a random document in `into`, and gives its primary key. Each document is as likely as
+    /// any other. `draw` gives a random number below its argument.
+    pub fn draw(
+        &self,
+        collection: &Collection,
+        draw: impl FnOnce(u64) -> u64,
+        into: &mut Vec<u8>,
+    ) -> Result<Option<Vec<u8>>> {
+        let Some((primary_key, address)) = collection.primary().stack.draw(draw)? else { return Ok(None) };
+        Ok(self.load(collection, Address::decode(&address), into)?.then_some(primary_key))
     }
 
     /// Puts in `into` the document that has this whole key in a unique index, and says whether there is one.

@@ -11,18 +11,24 @@ use ebbdb_query::{Grouping, Groups};
 use super::stages::{deferred, drain, listed};
 use super::{Context, Source};
 use crate::Result;
-use crate::plan::{self, Query, Timer};
+use crate::plan::{self, Need, Query, Timer};
 use crate::spill::Sorter;
 
 /// Groups the matches of `query`, with the planner's count if that is enough, and otherwise on several threads.
 pub(super) fn of_query(grouping: Arc<Grouping>, query: Query, context: Context) -> Source {
     deferred(move |timer| {
-        let Context { snapshot, namespace, memory_budget } = &context;
+        let Context { snapshot, namespace, memory_budget, .. } = &context;
         let query = Query { deadline: timer.deadline(), ..query };
         if grouping.only_counts() {
             let count = plan::count(snapshot, namespace, query)?;
             return Ok(listed(Vec::from_iter((count > 0).then(|| grouping.counted(count)))));
         }
+        let need = match (grouping.takes_first_by(), grouping.reads_only()) {
+            _ if query.skip > 0 || query.limit.is_some() => Need::All,
+            (Some(path), _) => Need::FirstOfEach(path.clone()),
+            (_, path) => path.cloned().map_or(Need::All, Need::Only),
+        };
+        let query = Query { need, ..query };
         let parts = AtomicUsize::new(0);
         let start = || {
             parts.fetch_add(1, Ordering::Relaxed);

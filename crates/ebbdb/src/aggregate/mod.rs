@@ -21,7 +21,7 @@ use std::time::Instant;
 
 use bson::Document;
 use ebbdb_query::{Condition, Filter, Grouping, MAX_DOCUMENT_BYTES, Projection, SortSpec, fail};
-use ebbdb_store::Snapshot;
+use ebbdb_store::{Snapshot, Store};
 
 pub use parse::collections_read_by;
 
@@ -61,12 +61,13 @@ enum Stage {
 pub(crate) struct Settings {
     pub hint: Option<Hint>,
     pub deadline: Option<Instant>,
-    pub memory_budget: usize,
+    pub store: Store,
 }
 
 /// What the stages of one pipeline share.
 #[derive(Clone)]
 struct Context {
+    store: Store,
     snapshot: Snapshot,
     namespace: Arc<str>,
     memory_budget: usize,
@@ -108,7 +109,8 @@ impl Output {
 
 impl Pipeline {
     pub fn run(&self, snapshot: Snapshot, namespace: &str, settings: Settings) -> Result<Output> {
-        let context = Context { snapshot, namespace: namespace.into(), memory_budget: settings.memory_budget };
+        let memory_budget = settings.store.options().memory_budget;
+        let context = Context { store: settings.store, snapshot, namespace: namespace.into(), memory_budget };
         Ok(Output { source: self.read(&context, settings.hint)?, timer: Timer::new(settings.deadline) })
     }
 
@@ -121,8 +123,8 @@ impl Pipeline {
         verbosity: Verbosity,
     ) -> Result<Document> {
         let (query, later) = self.leading_query();
-        let query =
-            Query { hint: settings.hint, deadline: settings.deadline, memory_budget: settings.memory_budget, ..query };
+        let memory_budget = settings.store.options().memory_budget;
+        let query = Query { hint: settings.hint, deadline: settings.deadline, memory_budget, ..query };
         let mut explanation = plan::explain(&snapshot, namespace, query, verbosity)?;
         explanation.insert("laterStages", later.iter().map(Stage::name).collect::<Vec<_>>());
         Ok(explanation)
@@ -170,6 +172,9 @@ impl Pipeline {
         let (source, stages) = match stages {
             [Stage::Report(report), rest @ ..] => (stages::listed(report.documents(&context)?), rest),
             [Stage::Group(grouping), rest @ ..] => (group::of_query(grouping.clone(), query, context.clone()), rest),
+            [Stage::Sample(size), rest @ ..] if stages.len() == self.stages.len() && query.hint.is_none() => {
+                (stages::drawn(*size, query, context.clone()), rest)
+            }
             _ => (stages::rows(plan::find(&context.snapshot, &context.namespace, query)?), stages),
         };
         chain(source, stages, &context)
@@ -207,10 +212,7 @@ fn chain(mut source: Source, stages: &[Stage], context: &Context) -> Result<Sour
             }
             Stage::Skip(count) => stages::skipping(source, count),
             Stage::Limit(count) => stages::limited(source, count),
-            Stage::Sample(size) => stages::sorted(source, context.memory_budget, Some(size), |_, key| {
-                key.extend(fastrand::u64(..).to_le_bytes());
-                Ok(())
-            }),
+            Stage::Sample(size) => stages::sampled(source, size, context.memory_budget),
             Stage::Reshape(projection) => stages::reshaped(source, projection),
             Stage::Unwind(unwind) => unwind.over(source),
             Stage::Group(grouping) => group::of_source(grouping, source, context.memory_budget),

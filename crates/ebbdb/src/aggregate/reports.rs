@@ -32,7 +32,7 @@ impl Report {
         Ok(Self::Collection { count, scale: scale.transpose()? })
     }
 
-    pub fn documents(&self, Context { snapshot, namespace, .. }: &Context) -> Result<Vec<RawDocumentBuf>> {
+    pub fn documents(&self, Context { store, snapshot, namespace, .. }: &Context) -> Result<Vec<RawDocumentBuf>> {
         let collection = snapshot.collection(namespace);
         let Self::Collection { count, scale } = *self else {
             let describe = |index: &ebbdb_store::Index| {
@@ -52,7 +52,13 @@ impl Report {
         let mut report = Builder::new();
         report.put("ns", &**namespace).put("localTime", ValueBuf::date(snapshot.now()));
         if let Some(scale) = scale {
-            describe_collection(snapshot, Some(collection), scale, report.open("storageStats", Kind::Document))?;
+            describe_collection(
+                snapshot,
+                &store.space(),
+                Some(collection),
+                scale,
+                report.open("storageStats", Kind::Document),
+            )?;
             report.close();
         }
         if count {

@@ -8,7 +8,7 @@ use ebbdb_query::{Builder, Filter, Kind, Projection, Value, check_size};
 use super::{Context, Pipeline, Source};
 use crate::Result;
 use crate::operation::as_document;
-use crate::plan::{Rows, Timer};
+use crate::plan::{self, Query, Rows, Timer};
 use crate::spill::{Sorted, Sorter};
 
 pub(super) fn rows(mut rows: Rows) -> Source {
@@ -117,6 +117,23 @@ pub(super) fn sorted(
             sorter.push(&key, document.as_bytes())
         })?;
         Ok(values(sorter.finish()?))
+    })
+}
+
+pub(super) fn sampled(source: Source, size: u64, memory_budget: usize) -> Source {
+    sorted(source, memory_budget, Some(size), |_, key| {
+        key.extend(fastrand::u64(..).to_le_bytes());
+        Ok(())
+    })
+}
+
+/// A sample of the whole collection, which is what `all` asks for.
+pub(super) fn drawn(size: u64, all: Query, Context { snapshot, namespace, memory_budget, .. }: Context) -> Source {
+    deferred(move |timer| {
+        Ok(match plan::sample(&snapshot, &namespace, size, memory_budget, timer)? {
+            Some(documents) => listed(documents),
+            None => sampled(rows(plan::find(&snapshot, &namespace, all)?), size, memory_budget),
+        })
     })
 }
 

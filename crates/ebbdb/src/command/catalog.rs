@@ -102,10 +102,10 @@ pub(super) fn list_databases(mut command: Command, reply: &mut Builder) -> Resul
     let (filter, name_only) = (command.arguments.document("filter")?, command.arguments.flag("nameOnly")?);
     let snapshot = command.accept()?.snapshot()?;
     let filter = parse_filter(filter, &snapshot)?;
-    let mut total_bytes = 0;
+    let (space, mut total_bytes) = (command.store().space(), 0);
     reply.open("databases", Kind::Array);
     for (name, collections) in catalog::databases(&snapshot) {
-        let bytes = Sizes::of(&collections).total() as i64;
+        let bytes = Sizes::of(&collections, &space).total() as i64;
         let entry = bson::rawdoc! { "name": name, "sizeOnDisk": bytes, "empty": false };
         if filter.matches(&entry)? {
             total_bytes += bytes;

@@ -2,7 +2,7 @@
 
 use bson::{DateTime, doc};
 use ebbdb_query::{Builder, Kind, ValueBuf, fail};
-use ebbdb_store::{Collection, Snapshot};
+use ebbdb_store::{Collection, Snapshot, Space};
 
 use super::arguments::Arguments;
 use super::read::append_all;
@@ -14,20 +14,23 @@ use crate::operation::catalog;
 /// What some collections take, in bytes.
 pub(super) struct Sizes {
     documents: u64,
+    /// The documents, compressed.
+    stored: u64,
     indexes: u64,
 }
 
 impl Sizes {
-    pub fn of(collections: &[&Collection]) -> Self {
+    pub fn of(collections: &[&Collection], space: &Space) -> Self {
         let indexes = collections.iter().flat_map(|collection| collection.indexes());
         Self {
             documents: collections.iter().map(|collection| collection.data_bytes()).sum(),
+            stored: collections.iter().filter_map(|collection| space.stored_bytes.get(&collection.id())).sum(),
             indexes: indexes.map(|index| index.disk_bytes()).sum(),
         }
     }
 
     pub fn total(&self) -> u64 {
-        self.documents + self.indexes
+        self.stored + self.indexes
     }
 }
 
@@ -42,21 +45,23 @@ pub(super) fn collection(mut command: Command, reply: &mut Builder) -> Result<()
     let (namespace, scale) = (command.namespace()?, parse_scale(&mut command.arguments)?);
     command.arguments.ignore(&["verbose"]);
     let snapshot = command.accept()?.snapshot()?;
-    describe_collection(&snapshot, snapshot.collection(namespace.as_str()), scale, reply.put("ns", namespace.as_str()))
+    let (collection, space) = (snapshot.collection(namespace.as_str()), command.store().space());
+    describe_collection(&snapshot, &space, collection, scale, reply.put("ns", namespace.as_str()))
 }
 
 /// Writes the sizes and counts of a collection, which may not exist.
 pub(crate) fn describe_collection(
     snapshot: &Snapshot,
+    space: &Space,
     collection: Option<&Collection>,
     scale: u64,
     reply: &mut Builder,
 ) -> Result<()> {
-    let sizes = Sizes::of(collection.as_slice());
+    let sizes = Sizes::of(collection.as_slice(), space);
     let count = collection.map_or(Ok(0), |collection| snapshot.count(collection))?;
     let capped = collection.and_then(Collection::capped);
     reply.put("size", number(sizes.documents / scale)).put("count", number(count));
-    reply.put("avgObjSize", number(sizes.documents / count.max(1))).put("storageSize", number(sizes.documents / scale));
+    reply.put("avgObjSize", number(sizes.documents / count.max(1))).put("storageSize", number(sizes.stored / scale));
     reply.put("capped", capped.is_some());
     if let Some(capped) = capped {
         reply.put("max", number(capped.max_documents.unwrap_or(0))).put("maxSize", number(capped.max_bytes / scale));
@@ -74,7 +79,7 @@ pub(super) fn database(mut command: Command, reply: &mut Builder) -> Result<()> 
     command.arguments.ignore(&["freeStorage"]);
     let snapshot = command.accept()?.snapshot()?;
     let collections = catalog::collections(&snapshot, command.database)?;
-    let sizes = Sizes::of(&collections);
+    let sizes = Sizes::of(&collections, &command.store().space());
     let objects = collections.iter().map(|collection| snapshot.count(collection)).sum::<Result<u64, _>>()?;
     let scaled = |bytes| bytes as f64 / scale as f64;
     let statistics = doc! {
@@ -84,7 +89,7 @@ pub(super) fn database(mut command: Command, reply: &mut Builder) -> Result<()> 
         "objects": objects as i64,
         "avgObjSize": sizes.documents as f64 / objects.max(1) as f64,
         "dataSize": scaled(sizes.documents),
-        "storageSize": scaled(sizes.documents),
+        "storageSize": scaled(sizes.stored),
         "indexes": collections.iter().flat_map(|collection| collection.indexes()).count() as i64,
         "indexSize": scaled(sizes.indexes),
         "totalSize": scaled(sizes.total()),

@@ -1,7 +1,7 @@
 //! Writes that find their documents by a query: updates, upserts and deletes.
 
 use bson::{Bson, RawDocument};
-use ebbdb_query::{Filter, Projection, Scope, Update, fail, key};
+use ebbdb_query::{Filter, Projection, Scope, TimeLimit, Update, fail, key};
 use ebbdb_store::CollectionId;
 
 use super::storable::storable;
@@ -131,6 +131,7 @@ impl Batch<'_, '_> {
         unfinished: &mut Option<Box<Unfinished<'w>>>,
     ) -> Result<Outcome> {
         let (query, now) = (&modification.query, self.writer.now());
+        let _limit = TimeLimit::until(query.deadline);
         let scope = query.scope(now)?;
         let mut parsed = query.parse(&scope, self.store)?;
         let edit = Edit { update: modification.parse_update(&scope)?, now, options: self.options };
@@ -159,12 +160,21 @@ impl Batch<'_, '_> {
             }
         } else {
             parsed.limit = (!modification.multi).then_some(1);
-            let mut rows = plan::find(&self.writer.snapshot()?, self.namespace.as_str(), parsed)?;
-            if !rows.advance()? {
+            let (snapshot, namespace) = (self.writer.snapshot()?, self.namespace.as_str());
+            // An upsert must know that nothing matches at the moment when it inserts.
+            let is_long =
+                modification.multi && !modification.upsert && plan::searches_long(&snapshot, namespace, &parsed)?;
+            let mut rows = plan::find(&snapshot, namespace, parsed)?;
+            drop(snapshot);
+            if !is_long && !rows.advance()? {
                 decide(None, rows.filter())?
             } else if modification.multi {
                 let collection = self.collection().expect("it holds a match");
                 let all = Unfinished { rows, edit, collection, outcome: Outcome::default() };
+                if is_long {
+                    *unfinished = Some(Box::new(all));
+                    return Ok(Outcome::default());
+                }
                 return all.start(self, buffers, unfinished);
             } else {
                 key.extend_from_slice(rows.primary_key());
@@ -244,6 +254,7 @@ impl<'w> Unfinished<'w> {
 
     /// Changes the other matches, in commits of their own.
     pub fn finish(mut self, target: &mut Target, options: WriteOptions) -> Result<Outcome> {
+        let _limit = TimeLimit::until(self.rows.deadline());
         let (mut keys, mut key_bytes, mut more) = (Vec::<Vec<u8>>::new(), 0, true);
         loop {
             while more && keys.len() < Batch::MAX_DOCUMENTS && key_bytes < Batch::MAX_BYTES {

@@ -3,31 +3,33 @@
 use std::collections::HashMap;
 
 use bson::{Document, RawDocument};
-use ebbdb_query::{Path, Value, ValueBuf, array_index, fail, key};
+use ebbdb_query::{Path, TimeLimit, Value, ValueBuf, array_index, fail, key};
 use ebbdb_store::Snapshot;
 
 use super::stream::{Source, Stream};
 use super::{Query, Target, as_document};
 use crate::Result;
 use crate::aggregate::{Pipeline, Settings};
-use crate::plan::{self, Verbosity};
+use crate::plan::{self, Need, Verbosity};
 
 const SMALL_DOCUMENT_BYTES: usize = 512;
 
 impl Target<'_, '_> {
     pub fn find(mut self, query: &Query) -> Result<Stream> {
         if query.limit == Some(1) || query.only_id().is_some() {
-            return Ok(Stream::new(Source::One(self.find_one(query)?)));
+            return Ok(Stream::new(Source::One(self.find_one(query)?), None));
         }
+        let _limit = TimeLimit::until(query.deadline);
         let snapshot = self.snapshot()?;
         let scope = query.scope(snapshot.now())?;
         let parsed = query.parse(&scope, self.store)?;
         let projection = query.parse_projection(&parsed.filter, &scope)?;
         let rows = plan::find(&snapshot, self.namespace.as_str(), parsed)?;
-        Ok(Stream::new(match projection {
+        let source = match projection {
             Some(projection) => Source::Projected(Box::new((rows, projection))),
             None => Source::Rows(Box::new(rows)),
-        }))
+        };
+        Ok(Stream::new(source, query.deadline))
     }
 
     pub fn find_one(mut self, query: &Query) -> Result<Option<Vec<u8>>> {
@@ -37,6 +39,7 @@ impl Target<'_, '_> {
         if let (Some(id), None) = (query.only_id(), &query.projection) {
             return Ok(get_by_id(&snapshot, namespace, &key::of(id), &mut document)?.then_some(document));
         }
+        let _limit = TimeLimit::until(query.deadline);
         let scope = query.scope(snapshot.now())?;
         let mut parsed = query.parse(&scope, self.store)?;
         parsed.limit = Some(1);
@@ -51,6 +54,7 @@ impl Target<'_, '_> {
     }
 
     pub fn count(mut self, query: &Query) -> Result<u64> {
+        let _limit = TimeLimit::until(query.deadline);
         let snapshot = self.snapshot()?;
         let parsed = query.parse(&query.scope(snapshot.now())?, self.store)?;
         plan::count(&snapshot, self.namespace.as_str(), parsed)
@@ -60,8 +64,10 @@ impl Target<'_, '_> {
     pub fn distinct(mut self, path: &str, query: &Query, max_bytes: usize) -> Result<Vec<ValueBuf>> {
         let path = Path::new(path)?;
         let parts: Vec<_> = path.parts().collect();
+        let _limit = TimeLimit::until(query.deadline);
         let snapshot = self.snapshot()?;
         let parsed = query.parse(&query.scope(snapshot.now())?, self.store)?;
+        let parsed = plan::Query { need: Need::Values(path.clone()), ..parsed };
         let gather = |found: &mut Distinct, document: &RawDocument| {
             found.gather(Value::document(document), &parts);
             found.check_size(max_bytes)
@@ -80,11 +86,14 @@ impl Target<'_, '_> {
 
     /// Of `query`, only the variables, the hint and the deadline count.
     pub fn aggregate(mut self, stages: Value, query: &Query) -> Result<Stream> {
+        let _limit = TimeLimit::until(query.deadline);
         let (pipeline, snapshot, settings) = self.parse_pipeline(stages, query)?;
-        Ok(Stream::new(Source::Pipeline(Box::new(pipeline.run(snapshot, self.namespace.as_str(), settings)?))))
+        let output = pipeline.run(snapshot, self.namespace.as_str(), settings)?;
+        Ok(Stream::new(Source::Pipeline(Box::new(output)), query.deadline))
     }
 
     pub fn explain(mut self, query: &Query, verbosity: Verbosity) -> Result<Document> {
+        let _limit = TimeLimit::until(query.deadline);
         let snapshot = self.snapshot()?;
         let scope = query.scope(snapshot.now())?;
         let parsed = query.parse(&scope, self.store)?;
@@ -93,6 +102,7 @@ impl Target<'_, '_> {
     }
 
     pub fn explain_aggregate(mut self, stages: Value, query: &Query, verbosity: Verbosity) -> Result<Document> {
+        let _limit = TimeLimit::until(query.deadline);
         let (pipeline, snapshot, settings) = self.parse_pipeline(stages, query)?;
         pipeline.explain(snapshot, self.namespace.as_str(), settings, verbosity)
     }
@@ -100,8 +110,11 @@ impl Target<'_, '_> {
     fn parse_pipeline(&mut self, stages: Value, query: &Query) -> Result<(Pipeline, Snapshot, Settings)> {
         let snapshot = self.snapshot()?;
         let pipeline = Pipeline::parse(stages, &query.scope(snapshot.now())?)?;
-        let memory_budget = self.store.options().memory_budget;
-        Ok((pipeline, snapshot, Settings { hint: query.parse_hint()?, deadline: query.deadline, memory_budget }))
+        Ok((
+            pipeline,
+            snapshot,
+            Settings { hint: query.parse_hint()?, deadline: query.deadline, store: self.store.clone() },
+        ))
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_query::{Projection, Value};
+use ebbdb_query::{Projection, TimeLimit, Value};
 
 use super::as_document;
 use crate::Result;
@@ -15,6 +15,7 @@ pub(crate) struct Stream {
     source: Source,
     /// The current document, unless the source lends its own.
     buffer: Vec<u8>,
+    deadline: Option<Instant>,
 }
 
 pub(super) enum Source {
@@ -26,19 +27,20 @@ pub(super) enum Source {
 }
 
 impl Stream {
-    pub(super) fn new(source: Source) -> Self {
-        Self { source, buffer: Vec::new() }
+    pub(super) fn new(source: Source, deadline: Option<Instant>) -> Self {
+        Self { source, buffer: Vec::new(), deadline }
     }
 
     pub fn listed(documents: Vec<RawDocumentBuf>) -> Self {
-        Self::new(Source::Listed(documents.into_iter()))
+        Self::new(Source::Listed(documents.into_iter()), None)
     }
 
     #[inline]
     pub fn advance(&mut self) -> Result<bool> {
+        let _limit = TimeLimit::until(self.deadline);
         let advanced = self.source.advance(&mut self.buffer);
         if !matches!(advanced, Ok(true)) {
-            *self = Self::new(Source::One(None));
+            *self = Self::new(Source::One(None), None);
         }
         advanced
     }
@@ -54,6 +56,7 @@ impl Stream {
     }
 
     pub fn set_deadline(&mut self, deadline: Option<Instant>) {
+        self.deadline = deadline;
         match &mut self.source {
             Source::One(_) | Source::Listed(_) => {}
             Source::Rows(rows) => rows.set_deadline(deadline),

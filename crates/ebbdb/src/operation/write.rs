@@ -2,7 +2,8 @@
 //!
 //! A commit takes writes until it is full. An update or delete of many documents may fill it part way through; the
 //! rest of its documents then get commits of their own, where each is read and matched again. They come from the
-//! snapshot that the write began with, so none is met twice.
+//! snapshot that the write began with, so none is met twice. If finding them takes a long search, all go that way,
+//! so that the search holds up no other writer.
 //!
 //! The store refuses a commit that prolongs the life of a document which expired meanwhile. All that a commit did is
 //! therefore kept apart until it succeeds, and it is run again with less room, so that it can't lose that race forever.

@@ -4,11 +4,12 @@
 //! so holds fewer documents. Any candidate beats a collection scan. Between candidates, the trees' own counts of the
 //! entries within the bounds decide, so there are no statistics to go stale.
 
-use ebbdb_query::{Bounds, Condition, IndexOrder, KeySet, all_imply};
+use ebbdb_query::key::{self, KeyRange};
+use ebbdb_query::{Bounds, Condition, IndexOrder, KeySet, Value, all_imply};
 use ebbdb_store::{Collection, Index, Snapshot};
 
-use super::Query;
 use super::query::Forced;
+use super::{Need, Query};
 use crate::Result;
 
 // Costs, where fetching one document through a secondary index is 1.
@@ -23,8 +24,12 @@ const SAMPLED_RANGES: usize = 16;
 /// Up to this many entries, scanning a whole partial index is cheap whatever share of the collection it holds.
 const SMALL_INDEX: u64 = 10_000;
 
-/// From this many documents, threads repay their start.
-const LARGE_COLLECTION: u64 = 20_000;
+/// From this many documents or bytes, a search takes milliseconds, and threads repay their start.
+const LONG_SEARCH: u64 = 20_000;
+const LONG_SEARCH_BYTES: u64 = 16 << 20;
+
+/// How many leaves of the other conditions the branches of an `$or` may be planned with, between them.
+const MAX_REPLANNED: usize = 10_000;
 
 /// Legs whose documents, each taken once, are the matches. With no legs, nothing matches.
 #[derive(Clone)]
@@ -63,6 +68,7 @@ impl<'a> Plan<'a> {
                 let bounds = Bounds::new(index.spec(), index.array_fields(), &conjuncts);
                 planner.through(index, bounds.order(&query.sort), bounds, &conjuncts)
             }
+            None if let Some(plan) = planner.listing_values()? => plan,
             None => planner.best(&conjuncts, conjuncts.len())?.unwrap_or_else(|| planner.scan(conjuncts, false)),
         })
     }
@@ -90,16 +96,48 @@ impl<'a> Plan<'a> {
         Ok(Some(ranges.map(|range| snapshot.entries_in(collection, index, range)).sum::<Result<u64, _>>()?))
     }
 
-    /// Whether this is a plain scan of a large collection.
-    pub fn suits_threads(&self, collection: &Collection) -> bool {
-        matches!(self.legs[..], [Leg { keys: None, reverse: false, .. }])
-            && self.ordered
-            && size(collection) >= LARGE_COLLECTION
+    /// Whether this is a forward scan of a large collection.
+    pub fn is_large_scan(&self, collection: &Collection) -> bool {
+        matches!(self.legs[..], [Leg { keys: None, reverse: false, .. }]) && is_large(collection)
+    }
+
+    /// Whether it may pass many documents or keys on the way from one match to the next.
+    pub fn searches_long(&self, snapshot: &Snapshot, collection: &Collection) -> Result<bool> {
+        let passes_over = |leg: &Leg| {
+            !leg.residual.is_empty() || leg.keys.iter().flat_map(|keys| &keys.sets).any(|set| !set.sieve.is_empty())
+        };
+        Ok(self.legs.iter().any(passes_over)
+            && (self.legs[0].keys.is_none() || self.estimate(snapshot, collection)?.entries >= LONG_SEARCH as f64))
+    }
+
+    fn estimate(&self, snapshot: &Snapshot, collection: &Collection) -> Result<Estimate> {
+        let mut estimate = Estimate { entries: 1.0, cost: 0.0 };
+        for Leg { keys, residual, .. } in &self.legs {
+            let Some(IndexKeys { index, sets, .. }) = keys else { continue };
+            let ranges = sets.iter().flat_map(|set| &set.ranges);
+            let count = ranges.clone().count();
+            let stride = count.div_ceil(SAMPLED_RANGES).max(1);
+            let sample = ranges.step_by(stride).map(|range| snapshot.entries_in(collection, index, range));
+            let entries = sample.sum::<Result<u64, _>>()? as f64 * stride as f64;
+            let per_entry = match sets.iter().any(|set| !set.sieve.is_empty()) {
+                _ if index.spec().is_id() => PRIMARY_FETCH_COST,
+                true => SIEVED_ENTRY_COST,
+                false => 1.0,
+            };
+            estimate.entries += entries;
+            // Each range costs a seek, even if it is empty.
+            estimate.cost += count as f64 + (entries + 1.0) * (per_entry + TEST_COST * residual.len() as f64);
+        }
+        Ok(estimate)
     }
 }
 
+pub(super) fn is_large(collection: &Collection) -> bool {
+    size(collection) >= LONG_SEARCH || collection.data_bytes() >= LONG_SEARCH_BYTES
+}
+
 /// About how many documents there are.
-fn size(collection: &Collection) -> u64 {
+pub(super) fn size(collection: &Collection) -> u64 {
     collection.indexes().next().map_or(0, Index::entries)
 }
 
@@ -123,9 +161,27 @@ impl<'a> Planner<'_, 'a> {
         let membership = index.spec().membership();
         let is_open = |(i, conjunct): &(usize, &&Condition)| !bounds.guarantees(*i) && !membership.implies(conjunct);
         let residual = all.iter().enumerate().filter(is_open).map(|(_, &conjunct)| conjunct).collect();
-        let IndexOrder { reverse, leading } = order.unwrap_or_default();
+        let IndexOrder { mut reverse, leading } = order.unwrap_or_default();
+        if self.query.sort.is_empty() {
+            // The order of the key pattern, except that equal keys keep their natural order.
+            reverse = index.spec().is_flipped() && !bounds.is_one_key();
+        }
         let keys = IndexKeys { index, sets: bounds.key_sets(leading), bounds };
         self.plan(vec![Leg { keys: Some(keys), reverse, residual }], order.is_some())
+    }
+
+    /// For all the values at a path: an index that can leap from each to the next.
+    fn listing_values(&self) -> Result<Option<Plan<'a>>> {
+        let (Need::Values(path), []) = (&self.query.need, self.query.filter.conjuncts()) else { return Ok(None) };
+        let mut suitable = self.collection.indexes().filter(|index| {
+            let (spec, is_multikey) = (index.spec(), index.array_fields() & 1 == 1);
+            spec.fields()[0].path == *path && !(spec.hidden() || spec.partial() || is_multikey && path.is_dotted())
+        });
+        let Some(index) = suitable.next() else { return Ok(None) };
+        // There is no leaping over these keys, which also stand for missing values and empty arrays.
+        let vague = KeyRange { start: key::of(Value::UNDEFINED), ..KeyRange::prefix(&key::of(Value::NULL)) };
+        let helps = self.snapshot.entries_in(self.collection, index, &vague)? <= size(self.collection) / 8;
+        Ok(helps.then(|| self.through(index, None, Bounds::new(index.spec(), index.array_fields(), &[]), &[])))
     }
 
     /// The cheapest plan that uses indexes. Only an `$or` among the first `splittable` conjuncts may become several
@@ -177,9 +233,12 @@ impl<'a> Planner<'_, 'a> {
     /// Legs for each branch, if each can use an index.
     fn union(&self, branches: &'a [Condition], others: &[&'a Condition]) -> Result<Option<Plan<'a>>> {
         let mut union = self.plan(Vec::new(), true);
+        let (small, large): (Vec<_>, Vec<_>) =
+            others.iter().copied().partition(|other| other.size() <= (MAX_REPLANNED / branches.len()).max(10));
         for branch in branches {
-            let conjuncts: Vec<_> = branch.conjuncts().iter().chain(others.iter().copied()).collect();
-            let Some(plan) = self.best(&conjuncts, branch.conjuncts().len())? else { return Ok(None) };
+            let conjuncts: Vec<_> = branch.conjuncts().iter().chain(small.iter().copied()).collect();
+            let Some(mut plan) = self.best(&conjuncts, branch.conjuncts().len())? else { return Ok(None) };
+            plan.legs.iter_mut().for_each(|leg| leg.residual.extend(&large));
             union.legs.extend(plan.legs);
             union.ordered &= plan.ordered;
         }
@@ -190,7 +249,8 @@ impl<'a> Planner<'_, 'a> {
         if candidates.len() < 2 {
             return Ok(candidates.pop());
         }
-        let estimates = candidates.iter().map(|plan| self.estimate(plan)).collect::<Result<Vec<_>>>()?;
+        let estimates =
+            candidates.iter().map(|plan| plan.estimate(self.snapshot, self.collection)).collect::<Result<Vec<_>>>()?;
         // No more documents match than the narrowest plan visits.
         let matches = estimates.iter().map(|estimate| estimate.entries).fold(f64::INFINITY, f64::min);
         let cost = |plan: &Plan, estimate: &Estimate| match self.query.wanted() {
@@ -200,27 +260,6 @@ impl<'a> Planner<'_, 'a> {
         };
         let costed = candidates.into_iter().zip(&estimates).map(|(plan, estimate)| (cost(&plan, estimate), plan));
         Ok(costed.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, plan)| plan))
-    }
-
-    fn estimate(&self, plan: &Plan) -> Result<Estimate> {
-        let mut estimate = Estimate { entries: 1.0, cost: 0.0 };
-        for Leg { keys, residual, .. } in &plan.legs {
-            let Some(IndexKeys { index, sets, .. }) = keys else { continue };
-            let ranges = sets.iter().flat_map(|set| &set.ranges);
-            let count = ranges.clone().count();
-            let stride = count.div_ceil(SAMPLED_RANGES).max(1);
-            let sample = ranges.step_by(stride).map(|range| self.snapshot.entries_in(self.collection, index, range));
-            let entries = sample.sum::<Result<u64, _>>()? as f64 * stride as f64;
-            let per_entry = match sets.iter().any(|set| !set.sieve.is_empty()) {
-                _ if index.spec().is_id() => PRIMARY_FETCH_COST,
-                true => SIEVED_ENTRY_COST,
-                false => 1.0,
-            };
-            estimate.entries += entries;
-            // Each range costs a seek, even if it is empty.
-            estimate.cost += count as f64 + (entries + 1.0) * (per_entry + TEST_COST * residual.len() as f64);
-        }
-        Ok(estimate)
     }
 }
 

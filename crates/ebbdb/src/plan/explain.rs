@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use bson::{Bson, Document, RawDocument, doc};
-use ebbdb_query::{Bounds, Condition, all_imply, fail, fields};
+use ebbdb_query::{Bounds, Condition, all_imply, fail};
 use ebbdb_store::{Collection, Snapshot};
 
 use super::choose::{IndexKeys, Leg, Plan};
@@ -55,7 +55,7 @@ pub(crate) fn explain(snapshot: &Snapshot, namespace: &str, query: Query, verbos
     }
     let mut run = Run { returned: 0, legs: vec![Work::default(); plan.legs.len()] };
     if let Some(collection) = collection {
-        let mut rows = Rows::new(query.clone(), plan.clone().start(snapshot, collection)?);
+        let mut rows = Rows::new(query.clone(), plan.clone().start(snapshot, collection, &query)?);
         while rows.advance()? {
             run.returned += 1;
         }
@@ -144,7 +144,6 @@ fn leg_stages(leg: &Leg, work: Option<Work>) -> Result<Document> {
 
 fn index_stage(IndexKeys { index, bounds, .. }: &IndexKeys, reverse: bool, work: Option<Work>) -> Result<Document> {
     let spec = index.spec();
-    let is_stored_flipped = fields(spec.key_pattern()).values().next().and_then(|first| first.to_f64()) < Some(0.0);
     let paths = spec.fields().iter().map(|field| field.path.to_string());
     let mut stage = doc! {
         "stage": "IXSCAN",
@@ -154,9 +153,12 @@ fn index_stage(IndexKeys { index, bounds, .. }: &IndexKeys, reverse: bool, work:
         "isUnique": spec.unique(),
         "isSparse": spec.sparse(),
         "isPartial": spec.partial(),
-        "direction": direction(reverse != is_stored_flipped),
+        "direction": direction(reverse != spec.is_flipped()),
         "indexBounds": paths.zip(bounds.describe().into_iter().map(Bson::from)).collect::<Document>(),
     };
+    if !bounds.key_filter().conjuncts().is_empty() {
+        stage.insert("filter", parsed(&bounds.key_filter().describe())?);
+    }
     stage.extend(work.map(|work| ("keysExamined".into(), number(work.entries))));
     Ok(stage)
 }

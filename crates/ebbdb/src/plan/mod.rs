@@ -8,7 +8,8 @@
 //!
 //! - Without a hint, every plan returns the documents that a collection scan returns, each once.
 //! - A partial or sparse index is used only where the query is proved to imply its filter.
-//! - An entry is counted or skipped without its document only while the collection holds nothing expired.
+//! - No entry is counted or skipped whose document has expired.
+//! - What a plan remembers stays within the memory budget.
 
 mod choose;
 mod explain;
@@ -16,19 +17,26 @@ mod lookup;
 mod parallel;
 mod query;
 mod rows;
+mod sample;
+mod scouts;
+mod seen;
+mod sort;
+mod timer;
 mod walk;
+mod walks;
 
 use bson::RawDocument;
 use ebbdb_store::Snapshot;
 
 pub(crate) use explain::{Verbosity, explain};
-pub(crate) use query::{Hint, Query};
+pub(crate) use query::{Hint, Need, Query};
 pub(crate) use rows::Rows;
+pub(crate) use sample::sample;
+pub(crate) use timer::Timer;
 
 use crate::Result;
 use choose::Plan;
 use lookup::Lookup;
-pub(crate) use walk::Timer;
 
 /// The documents that `query` asks for. A collection that doesn't exist is empty.
 pub(crate) fn find(snapshot: &Snapshot, namespace: &str, query: Query) -> Result<Rows> {
@@ -37,7 +45,7 @@ pub(crate) fn find(snapshot: &Snapshot, namespace: &str, query: Query) -> Result
         let row = lookup.row(snapshot, &query)?;
         return Ok(Rows::at_most_one(query, row));
     }
-    let walks = Plan::choose(snapshot, collection, &query)?.record_use().start(snapshot, collection)?;
+    let walks = Plan::choose(snapshot, collection, &query)?.record_use().start(snapshot, collection, &query)?;
     Ok(Rows::new(query, walks))
 }
 
@@ -55,6 +63,14 @@ pub(crate) fn find_one(snapshot: &Snapshot, namespace: &str, query: Query, into:
     Ok(found)
 }
 
+/// Whether [`find`] may take milliseconds from one document to the next.
+pub(crate) fn searches_long(snapshot: &Snapshot, namespace: &str, query: &Query) -> Result<bool> {
+    let Some(collection) = snapshot.collection(namespace).filter(|found| choose::is_large(found)) else {
+        return Ok(false);
+    };
+    Plan::choose(snapshot, collection, query)?.searches_long(snapshot, collection)
+}
+
 /// How many documents [`find`] would give.
 pub(crate) fn count(snapshot: &Snapshot, namespace: &str, query: Query) -> Result<u64> {
     let Some(collection) = snapshot.collection(namespace) else { return Ok(0) };
@@ -65,14 +81,14 @@ pub(crate) fn count(snapshot: &Snapshot, namespace: &str, query: Query) -> Resul
     let plan = Plan::choose(snapshot, collection, &query)?.record_use();
     let matches = if let Some(entries) = plan.count_without_scanning(snapshot, collection)? {
         entries
-    } else if query.limit.is_none() && plan.suits_threads(collection) {
+    } else if query.limit.is_none() && plan.ordered && plan.is_large_scan(collection) {
         let count = |count: &mut u64, _: &RawDocument| {
             *count += 1;
             Ok(())
         };
         parallel::fold(snapshot, collection, &query, || 0, count)?.into_iter().sum()
     } else {
-        let (mut walks, mut timer) = (plan.start(snapshot, collection)?, Timer::new(query.deadline));
+        let (mut walks, mut timer) = (plan.start(snapshot, collection, &query)?, Timer::new(query.deadline));
         walks.pass_over(query.wanted().unwrap_or(u64::MAX), &query.sort, &mut timer)?
     };
     Ok(matches.saturating_sub(query.skip).min(query.limit.unwrap_or(u64::MAX)))
@@ -89,10 +105,10 @@ pub(crate) fn fold<S: Send>(
 ) -> Result<Vec<S>> {
     let Some(collection) = snapshot.collection(namespace) else { return Ok(vec![init()]) };
     let plan = Plan::choose(snapshot, collection, &query)?.record_use();
-    if query.skip == 0 && query.limit.is_none() && plan.suits_threads(collection) {
+    if query.skip == 0 && query.limit.is_none() && plan.ordered && plan.is_large_scan(collection) {
         return parallel::fold(snapshot, collection, &query, init, step);
     }
-    let walks = plan.start(snapshot, collection)?;
+    let walks = plan.start(snapshot, collection, &query)?;
     let (mut rows, mut state) = (Rows::new(query, walks), init());
     while rows.advance()? {
         step(&mut state, rows.document())?;

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use bson::RawDocumentBuf;
-use ebbdb_query::{Filter, SortSpec, Value, fail, field, fields};
+use ebbdb_query::{Filter, Path, SortSpec, Value, fail, field, fields};
 use ebbdb_store::{Collection, Index};
 
 use crate::Result;
@@ -20,6 +20,20 @@ pub(crate) struct Query {
     pub deadline: Option<Instant>,
     /// The bytes past which a sort spills to disk.
     pub memory_budget: usize,
+    pub need: Need,
+}
+
+/// What the caller reads of the matches. If it is less than all, an index may spare most of their documents, and the
+/// query has no skip and no limit.
+#[derive(Clone, Debug)]
+pub(crate) enum Need {
+    All,
+    /// Each value at the path, from any document and any number of times.
+    Values(Path),
+    /// The first document for each value at the path. It may come again.
+    FirstOfEach(Path),
+    /// Each document, but only its value at the path.
+    Only(Path),
 }
 
 /// The index that the caller insists on.
@@ -75,7 +89,16 @@ impl Query {
     /// Every document that matches, in any order.
     pub fn new(filter: Filter) -> Self {
         let sort = SortSpec::default();
-        Self { filter, sort, hint: None, skip: 0, limit: None, deadline: None, memory_budget: usize::MAX }
+        Self {
+            filter,
+            sort,
+            hint: None,
+            skip: 0,
+            limit: None,
+            deadline: None,
+            memory_budget: usize::MAX,
+            need: Need::All,
+        }
     }
 
     /// How many matches it takes to answer, if not all.

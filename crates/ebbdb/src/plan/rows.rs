@@ -5,11 +5,11 @@ use std::time::Instant;
 use bson::RawDocument;
 use ebbdb_query::Filter;
 
-use super::Query;
-use super::walk::{Timer, Walks};
+use super::sort::SortedRows;
+use super::walks::Walks;
+use super::{Query, Timer};
 use crate::Result;
 use crate::operation::as_document;
-use crate::spill::{Sorted, Sorter};
 
 /// Documents with their primary keys. It owns its snapshot.
 pub(crate) struct Rows {
@@ -29,8 +29,8 @@ enum Source {
     /// The limit says whether it is still to come.
     One(Row),
     InOrder(Walks),
-    /// `None` until the first document is asked for. Each value is a document and then its primary key.
-    Sorting(Walks, Option<Box<Sorted>>),
+    /// `None` until the first document is asked for.
+    Sorting(Walks, Option<SortedRows>),
 }
 
 impl Rows {
@@ -58,7 +58,7 @@ impl Rows {
                 walks.advance(true, &query.sort, timer)?
             }
             Source::Sorting(_, Some(sorted)) => sorted.advance()?,
-            Source::Sorting(walks, sorted @ None) => sorted.insert(Box::new(sort(walks, query, timer)?)).advance()?,
+            Source::Sorting(walks, sorted @ None) => sorted.insert(SortedRows::new(walks, query, timer)?).advance()?,
         };
         query.limit = if found { query.limit.map(|limit| limit - 1) } else { Some(0) };
         Ok(found)
@@ -70,7 +70,7 @@ impl Rows {
         match &self.source {
             Source::One(row) => as_document(&row.document),
             Source::InOrder(walks) | Source::Sorting(walks, None) => walks.document(),
-            Source::Sorting(_, Some(sorted)) => as_document(split_row(sorted.value()).0),
+            Source::Sorting(_, Some(sorted)) => as_document(sorted.row().0),
         }
     }
 
@@ -80,12 +80,16 @@ impl Rows {
         match &self.source {
             Source::One(row) => &row.primary_key,
             Source::InOrder(walks) | Source::Sorting(walks, None) => walks.primary_key(),
-            Source::Sorting(_, Some(sorted)) => split_row(sorted.value()).1,
+            Source::Sorting(_, Some(sorted)) => sorted.row().1,
         }
     }
 
     pub fn filter(&self) -> &Filter {
         &self.query.filter
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.timer.deadline()
     }
 
     pub fn set_deadline(&mut self, deadline: Option<Instant>) {
@@ -98,30 +102,4 @@ impl Rows {
             Source::InOrder(walks) | Source::Sorting(walks, _) => Some(walks),
         }
     }
-}
-
-/// Sorts all the matches, and moves past those to skip.
-fn sort(walks: &mut Walks, query: &Query, timer: &mut Timer) -> Result<Sorted> {
-    let mut sorter = Sorter::new(query.memory_budget, query.wanted().and_then(|wanted| wanted.try_into().ok()));
-    let (mut key, mut row) = (Vec::new(), Vec::new());
-    while walks.advance(true, &query.sort, timer)? {
-        key.clear();
-        query.sort.push_key(walks.document(), &mut key)?;
-        row.clear();
-        row.extend_from_slice(walks.document().as_bytes());
-        row.extend_from_slice(walks.primary_key());
-        sorter.push(&key, &row)?;
-    }
-    let mut sorted = sorter.finish()?;
-    let mut skipped = 0;
-    while skipped < query.skip && sorted.advance()? {
-        timer.step()?;
-        skipped += 1;
-    }
-    Ok(sorted)
-}
-
-/// A document begins with its own length.
-fn split_row(row: &[u8]) -> (&[u8], &[u8]) {
-    row.split_at(row.first_chunk().map_or(0, |length| u32::from_le_bytes(*length) as usize))
 }

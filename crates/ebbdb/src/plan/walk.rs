@@ -1,40 +1,20 @@
-//! Runs the legs of a plan.
+//! A pass over some keys of one index, or over the collection, that stops at each match.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashSet};
-use std::time::Instant;
+use std::sync::Arc;
 
 use bson::RawDocument;
 use ebbdb_query::key::KeyRange;
-use ebbdb_query::{Condition, KeySet, Kind, Sieve, SortSpec, Value, fail};
+use ebbdb_query::{Condition, IndexSpec, KeySet, Keys, Kind, Value};
 use ebbdb_store::{Collection, Direction, Index, Scan, Snapshot};
 
-use super::choose::{Leg, Plan};
+use super::Timer;
+use super::scouts::Scouts;
+use super::seen::Seen;
 use crate::Result;
 use crate::operation::as_document;
 
-/// Enforces a deadline. It reads the clock at each step, since one document can take any time.
-pub(crate) struct Timer {
-    deadline: Option<Instant>,
-}
-
-impl Timer {
-    pub fn new(deadline: Option<Instant>) -> Self {
-        Self { deadline }
-    }
-
-    pub fn deadline(&self) -> Option<Instant> {
-        self.deadline
-    }
-
-    #[inline]
-    pub fn step(&mut self) -> Result<()> {
-        if self.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
-            fail!(MaxTimeMSExpired, "operation exceeded time limit");
-        }
-        Ok(())
-    }
-}
+/// After passing this many keys in a row, a walk seeks past those that are bound to follow.
+const PATIENCE: u32 = 32;
 
 /// What a walk has done, for `explain`.
 #[derive(Clone, Copy, Default)]
@@ -52,19 +32,34 @@ impl std::ops::AddAssign for Work {
     }
 }
 
-/// A pass over some ranges of one index, or of the collection, that stops at each match.
+/// What each document must satisfy. The walks of an `$or` share the conditions that they have in common.
+pub(super) type Residual = Vec<Arc<Condition>>;
+
 pub(super) struct Walk {
     scan: Scan,
-    /// The ranges still to come, the next one last.
-    ranges: Vec<KeyRange>,
-    sieve: Sieve,
-    /// `None` if every entry is a match, so that passing one needs no document.
-    residual: Option<Condition>,
-    /// The primary keys met so far, if one can come again.
-    met: Option<HashSet<Box<[u8]>>>,
+    /// `None` for the collection.
+    index: Option<IndexSpec>,
+    keys: KeySet,
+    reverse: bool,
+    /// How many of the ranges it has finished.
+    finished: usize,
+    residual: Residual,
     document: Vec<u8>,
-    leg: usize,
-    work: Work,
+    /// The documents met so far, if one can come again.
+    pub met: Option<Seen>,
+    pub alike: Option<Alike>,
+    pub scouts: Option<Box<Scouts>>,
+    pub leg: usize,
+    pub work: Work,
+}
+
+/// A short cut for matches whose keys are the same up to some field.
+pub(super) struct Alike {
+    pub field: usize,
+    /// Whether those after the first are left out. If not, the first one's document stands for theirs.
+    pub are_left_out: bool,
+    /// That part of the last match's key, or nothing.
+    pub start: Vec<u8>,
 }
 
 impl Walk {
@@ -73,180 +68,137 @@ impl Walk {
         snapshot: &Snapshot,
         collection: &Collection,
         index: Option<&Index>,
-        KeySet { mut ranges, sieve }: KeySet,
+        keys: KeySet,
         reverse: bool,
-        residual: &[&Condition],
+        residual: Residual,
     ) -> Result<Option<Self>> {
-        if !reverse {
-            ranges.reverse();
-        }
-        let Some(first) = ranges.pop() else { return Ok(None) };
+        let Some(first) = (if reverse { keys.ranges.last() } else { keys.ranges.first() }) else { return Ok(None) };
         let direction = if reverse { Direction::Backward } else { Direction::Forward };
-        let scan = snapshot.scan(collection, index, &first, direction)?;
-        let must_load = !residual.is_empty() || snapshot.has_expired(collection);
-        let residual = must_load.then(|| Condition::all(residual.iter().copied().cloned()));
-        Ok(Some(Self { scan, ranges, sieve, residual, met: None, document: Vec::new(), leg: 0, work: Work::default() }))
+        Ok(Some(Self {
+            scan: snapshot.scan(collection, index, first, direction)?,
+            index: index.map(|index| index.spec().clone()),
+            keys,
+            reverse,
+            finished: 0,
+            residual,
+            document: Vec::new(),
+            met: None,
+            alike: None,
+            scouts: None,
+            leg: 0,
+            work: Work::default(),
+        }))
     }
 
     /// Moves to the next match. Unless `load` is set, [`document`](Self::document) may be stale.
     #[inline]
     pub fn advance(&mut self, load: bool, timer: &mut Timer) -> Result<bool> {
+        let mut passed = 0;
         loop {
             timer.step()?;
+            if let Some(scouts) = &mut self.scouts
+                && scouts.take_over(&self.scan, self.work)?
+            {
+                return scouts.advance(&self.residual, &mut self.document, &mut self.work, timer);
+            }
             if !self.scan.advance()? {
-                let Some(range) = self.ranges.pop() else { return Ok(false) };
-                self.scan.seek(&range)?;
+                self.finished += 1;
+                let Some(position) = self.position() else { return Ok(false) };
+                self.scan.seek(&self.keys.ranges[position])?;
                 continue;
             }
             self.work.entries += 1;
-            if !self.sieve.is_empty() && !self.sieve.passes(self.scan.key()) {
-                continue;
-            }
-            if self.met.as_mut().is_some_and(|met| !is_new(met, self.scan.primary_key())) {
-                continue;
-            }
-            if load || self.residual.is_some() {
-                if !self.scan.load(&mut self.document)? {
-                    continue;
+            let key = self.scan.key();
+            let alike = self.alike.as_ref().filter(|alike| !alike.start.is_empty() && key.starts_with(&alike.start));
+            let (is_alike, left_out) = (alike.is_some(), alike.filter(|alike| alike.are_left_out));
+            if left_out.is_some() || !self.keys.sieve.is_empty() && !self.keys.sieve.passes(key)? {
+                passed += 1;
+                if passed % PATIENCE == 0 {
+                    let useless = left_out.map(|alike| KeyRange::prefix(&alike.start));
+                    useless.or_else(|| self.keys.sieve.refused_around(key)).map_or(Ok(()), |keys| self.leap(keys))?;
                 }
-                self.work.documents += 1;
-                if let Some(residual) = &self.residual
-                    && !residual.matches(Value::new(Kind::Document, &self.document))?
-                {
-                    continue;
+            } else if self.is_at_match(load && !is_alike)? {
+                if !is_alike && let Some((alike, index)) = self.alike.as_mut().zip(self.index.as_ref()) {
+                    index.key_through(self.scan.key(), alike.field).unwrap_or_default().clone_into(&mut alike.start);
                 }
+                self.work.matches += 1;
+                return Ok(true);
             }
-            self.work.matches += 1;
-            return Ok(true);
         }
+    }
+
+    /// That of the range which it is in.
+    fn position(&self) -> Option<usize> {
+        let from_end = self.keys.ranges.len().checked_sub(self.finished + 1)?;
+        Some(if self.reverse { from_end } else { self.finished })
+    }
+
+    /// Goes on after `useless`, which holds the current key.
+    #[cold]
+    fn leap(&mut self, useless: KeyRange) -> Result<()> {
+        let KeyRange { start, end } = self.keys.ranges[self.position().expect("it is at an entry")].clone();
+        let rest = match self.reverse {
+            true => KeyRange { end: useless.start.max(start.clone()), start },
+            false => KeyRange { start: useless.end.min(end.clone()), end },
+        };
+        Ok(self.scan.seek(&rest)?)
+    }
+
+    #[inline]
+    fn is_at_match(&mut self, load: bool) -> Result<bool> {
+        let is_new = self.met.as_mut().map_or(Some(true), |met| met.insert(self.scan.primary_key()));
+        match is_new {
+            Some(false) => return Ok(false),
+            Some(true) if !load && self.residual.is_empty() => return Ok(self.scan.is_live(&mut self.document)?),
+            _ if !self.scan.load(&mut self.document)? => return Ok(false),
+            _ => self.work.documents += 1,
+        }
+        if is_new.is_none() && self.first_key(&self.document)?.as_deref() != Some(self.scan.key()) {
+            return Ok(false);
+        }
+        self.accepts(&self.document)
+    }
+
+    #[inline]
+    fn accepts(&self, document: &[u8]) -> Result<bool> {
+        for condition in &self.residual {
+            if !condition.matches(Value::new(Kind::Document, document))? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Where it meets `document` first, if at all. This tells a repeat with no memory of what was met.
+    #[cold]
+    fn first_key(&self, document: &[u8]) -> Result<Option<Vec<u8>>> {
+        let (mut keys, mut first) = (Keys::default(), None);
+        self.index.as_ref().expect("only walks of indexes repeat").keys(as_document(document), &mut keys)?;
+        for key in keys.iter() {
+            if (self.reverse || first.is_none()) && self.keys.contains(key)? {
+                first = Some(key);
+            }
+        }
+        Ok(first.map(Vec::from))
+    }
+
+    /// Whether `document` is among its matches.
+    pub fn gives(&self, document: &RawDocument) -> Result<bool> {
+        Ok(self.first_key(document.as_bytes())?.is_some() && self.accepts(document.as_bytes())?)
+    }
+
+    /// Makes [`document`](Self::document) current, after an advance that did not load it.
+    pub fn load(&mut self) -> Result<()> {
+        Ok(self.scan.load(&mut self.document).map(drop)?)
     }
 
     #[inline]
     pub fn document(&self) -> &RawDocument {
         as_document(&self.document)
     }
-}
-
-fn is_new(met: &mut HashSet<Box<[u8]>>, primary_key: &[u8]) -> bool {
-    met.insert(primary_key.into())
-}
-
-/// The matches of a whole plan, each once.
-pub(super) struct Walks {
-    walks: Vec<Walk>,
-    /// The walk that holds the current match.
-    current: usize,
-    /// The primary keys given so far, if two walks can meet one document.
-    given: Option<HashSet<Box<[u8]>>>,
-    arrangement: Arrangement,
-}
-
-enum Arrangement {
-    /// One walk after another, which is in order if there is one walk or no sort.
-    Chained { ordered: bool },
-    /// Each walk is in order, and waits in the heap with the sort key of its next match. `None` before the start.
-    Merged(Option<BinaryHeap<Head>>),
-}
-
-impl Plan<'_> {
-    pub fn start(self, snapshot: &Snapshot, collection: &Collection) -> Result<Walks> {
-        let mut walks = Vec::with_capacity(self.legs.len());
-        let mut overlap = self.legs.len() > 1;
-        for (leg, Leg { keys, reverse, residual }) in self.legs.into_iter().enumerate() {
-            let (index, may_repeat, sets) = match keys {
-                Some(keys) => (Some(keys.index), keys.bounds.may_repeat(), keys.sets),
-                None => (None, false, vec![KeySet::from(KeyRange::all())]),
-            };
-            overlap |= may_repeat && sets.len() > 1;
-            for set in sets {
-                let walk = Walk::new(snapshot, collection, index, set, reverse, &residual)?;
-                walks.extend(walk.map(|walk| Walk { leg, met: may_repeat.then(HashSet::new), ..walk }));
-            }
-        }
-        let arrangement = match self.sorted && self.ordered && walks.len() > 1 {
-            true => Arrangement::Merged(None),
-            false => Arrangement::Chained { ordered: self.ordered },
-        };
-        Ok(Walks { walks, current: 0, given: overlap.then(HashSet::new), arrangement })
-    }
-}
-
-impl Walks {
-    /// Whether the matches come in the order of the query's sort.
-    pub fn is_ordered(&self) -> bool {
-        !matches!(self.arrangement, Arrangement::Chained { ordered: false })
-    }
-
-    /// Moves to the next match. Unless `load` is set, [`document`](Self::document) may be stale.
-    #[inline]
-    pub fn advance(&mut self, load: bool, sort: &SortSpec, timer: &mut Timer) -> Result<bool> {
-        loop {
-            let found = match self.arrangement {
-                Arrangement::Chained { .. } => self.next_in_chain(load, timer)?,
-                Arrangement::Merged(_) => self.next_in_merge(sort, timer)?,
-            };
-            if !found
-                || self.given.as_mut().is_none_or(|given| is_new(given, self.walks[self.current].scan.primary_key()))
-            {
-                return Ok(found);
-            }
-        }
-    }
-
-    /// Moves past up to `count` matches, loading as few as it can, and says how many there were.
-    pub fn pass_over(&mut self, count: u64, sort: &SortSpec, timer: &mut Timer) -> Result<u64> {
-        let mut passed = 0;
-        while passed < count && self.advance(false, sort, timer)? {
-            passed += 1;
-        }
-        Ok(passed)
-    }
-
-    #[inline]
-    fn next_in_chain(&mut self, load: bool, timer: &mut Timer) -> Result<bool> {
-        while let Some(walk) = self.walks.get_mut(self.current) {
-            if walk.advance(load, timer)? {
-                return Ok(true);
-            }
-            self.current += 1;
-        }
-        Ok(false)
-    }
-
-    fn next_in_merge(&mut self, sort: &SortSpec, timer: &mut Timer) -> Result<bool> {
-        let Arrangement::Merged(waiting) = &mut self.arrangement else { return Ok(false) };
-        let (mut key, spent) = match waiting.as_mut().map(BinaryHeap::pop) {
-            None => (Vec::new(), 0..self.walks.len()),
-            Some(Some(Reverse((key, walk)))) => (key, walk..walk + 1),
-            Some(None) => return Ok(false),
-        };
-        let waiting = waiting.get_or_insert_default();
-        for number in spent {
-            let walk = &mut self.walks[number];
-            if walk.advance(true, timer)? {
-                key.clear();
-                sort.push_key(walk.document(), &mut key)?;
-                waiting.push(Reverse((std::mem::take(&mut key), number)));
-            }
-        }
-        Ok(waiting.peek().map(|Reverse((_, walk))| self.current = *walk).is_some())
-    }
-
-    #[inline]
-    pub fn document(&self) -> &RawDocument {
-        self.walks[self.current].document()
-    }
 
     #[inline]
     pub fn primary_key(&self) -> &[u8] {
-        self.walks[self.current].scan.primary_key()
-    }
-
-    /// The work of each walk, with the number of its leg.
-    pub fn work(&self) -> impl Iterator<Item = (usize, Work)> {
-        self.walks.iter().map(|walk| (walk.leg, walk.work))
+        self.scouts.as_ref().and_then(|scouts| scouts.primary_key()).unwrap_or_else(|| self.scan.primary_key())
     }
 }
-
-/// The sort key that a walk stands on, and the walk's position.
-type Head = Reverse<(Vec<u8>, usize)>;

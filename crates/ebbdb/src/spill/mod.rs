@@ -35,8 +35,13 @@ impl Sorter {
         Self { buffer: Buffer::new(budget_bytes), runs: None, budget_bytes, limit, cutoff: None }
     }
 
+    /// Whether a record with this key is sure to miss the limit.
+    pub(crate) fn is_too_late(&self, key: &[u8]) -> bool {
+        self.cutoff.as_deref().is_some_and(|cutoff| key >= cutoff)
+    }
+
     pub(crate) fn push(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        if self.cutoff.as_deref().is_some_and(|cutoff| key >= cutoff) {
+        if self.is_too_late(key) {
             return Ok(());
         }
         if self.buffer.len() > 0 && self.buffer.bytes_with(key.len() + value.len()) > self.budget_bytes {

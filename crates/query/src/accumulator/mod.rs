@@ -10,7 +10,7 @@ use bson::RawDocument;
 use self::state::State;
 pub(crate) use self::state::{FieldMap, Reducer};
 pub use self::table::Groups;
-use crate::{Builder, Expression, Kind, Result, Scope, SortSpec, Value, ValueBuf, fail, field_path, fields, key};
+use crate::{Builder, Expression, Kind, Path, Result, Scope, SortSpec, Value, ValueBuf, fail, field_path, fields, key};
 
 /// A parsed `$group`.
 #[derive(Debug)]
@@ -55,6 +55,17 @@ impl Grouping {
                 && accumulator.input.constant().is_some_and(|term| term.or_null().as_i32() == Some(1))
         };
         self.id.constant().is_some() && self.accumulators.iter().all(adds_one)
+    }
+
+    /// The path that it groups by, if it reads only the first document of each group.
+    pub fn takes_first_by(&self) -> Option<&Path> {
+        self.id.path().filter(|_| self.accumulators.iter().all(|accumulator| accumulator.reducer == Reducer::First))
+    }
+
+    /// The path that it groups by, if it reads nothing else of a document.
+    pub fn reads_only(&self) -> Option<&Path> {
+        let is_constant = |one: &Accumulator| one.input.constant().is_some() && one.ranking.is_none();
+        self.id.path().filter(|_| self.accumulators.iter().all(is_constant))
     }
 
     /// The one group that `count` documents form, if it [only counts](Self::only_counts).

@@ -6,14 +6,19 @@
 mod accepted;
 mod field;
 mod intervals;
+mod sieve;
+
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::key::{self, KeyRange};
+use crate::key::KeyRange;
 use crate::path::split_first;
-use crate::{Condition, IndexSpec, KeyField, SortSpec, Test};
+use crate::{Condition, IndexSpec, KeyField, Pattern, Result, SortSpec, Test};
 use field::{Bound, Field};
 use intervals::Intervals;
+use sieve::Check;
+pub use sieve::Sieve;
 
 /// How many ranges the sets of several fields may multiply into.
 const MAX_RANGES: usize = 16_384;
@@ -30,6 +35,8 @@ pub struct Bounds {
     values: Vec<Option<Intervals>>,
     /// For each conjunct, whether every document within the bounds satisfies it.
     guaranteed: SmallVec<[bool; 16]>,
+    /// Regular expressions to try on the keys, each with its field.
+    patterns: Vec<(usize, Arc<Pattern>)>,
 }
 
 /// How an index gives a sort.
@@ -56,32 +63,10 @@ impl From<KeyRange> for KeySet {
     }
 }
 
-/// Checks the later fields of a key, so that fewer documents are fetched.
-#[derive(Clone, Debug, Default)]
-pub struct Sieve {
-    /// For each field up to the last that is checked: whether it is descending, and its ranges if it is checked.
-    fields: Vec<(bool, Option<Vec<KeyRange>>)>,
-}
-
-impl Sieve {
-    /// Whether every key passes.
-    #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.fields.is_empty()
-    }
-
-    /// Whether `key` is within the bounds.
-    #[inline]
-    pub fn passes(&self, mut key: &[u8]) -> bool {
-        self.fields.iter().all(|(descending, ranges)| {
-            let field;
-            (field, key) = key::split_first(key, *descending).unwrap_or((key, &[]));
-            ranges.as_ref().is_none_or(|ranges| {
-                ranges
-                    .get(ranges.partition_point(|range| *range.end <= *field))
-                    .is_some_and(|range| range.contains(field))
-            })
-        })
+impl KeySet {
+    /// Whether `key` is one of them.
+    pub fn contains(&self, key: &[u8]) -> Result<bool> {
+        Ok(sieve::gap_at(&self.ranges, key).is_none() && self.sieve.passes(key)?)
     }
 }
 
@@ -90,7 +75,8 @@ impl Bounds {
     /// field `i` has met an array.
     pub fn new(spec: &IndexSpec, array_fields: u32, conjuncts: &[&Condition]) -> Self {
         let guaranteed = SmallVec::from_elem(false, conjuncts.len());
-        let mut bounds = Self { spec: spec.clone(), array_fields, values: Vec::new(), guaranteed };
+        let mut bounds =
+            Self { spec: spec.clone(), array_fields, values: Vec::new(), guaranteed, patterns: Vec::new() };
         // For each multikey field with a bound: the field, and the conjunct that gave it.
         let mut sources = Vec::<(usize, usize)>::new();
         for (number, KeyField { path, .. }) in spec.fields().iter().enumerate() {
@@ -109,6 +95,14 @@ impl Bounds {
                     bound
                 })
             } else {
+                for (i, conjunct) in conjuncts.iter().enumerate() {
+                    if let Condition::Field(at, Test::Regex(pattern)) = conjunct
+                        && at == path
+                    {
+                        bounds.guaranteed[i] = true;
+                        bounds.patterns.push((number, pattern.clone()));
+                    }
+                }
                 found
                     .inspect(|(i, bound)| bounds.guaranteed[*i] |= bound.exact)
                     .map(|(_, bound)| bound)
@@ -245,7 +239,9 @@ impl Bounds {
     /// The check on the fields from `first` on.
     fn sieve(&self, first: usize) -> Sieve {
         let checked = |field: usize| self.values[field].as_ref().filter(|values| field >= first && !values.is_all());
-        let count = (0..self.values.len()).rfind(|&field| checked(field).is_some()).map_or(0, |last| last + 1);
+        let patterns = |field| self.patterns.iter().filter(move |(at, _)| *at == field).map(|(_, one)| one.clone());
+        let last = (0..self.values.len()).rfind(|&field| checked(field).is_some() || patterns(field).next().is_some());
+        let count = last.map_or(0, |last| last + 1);
         let fields = self.spec.fields()[..count].iter().enumerate().map(|(field, &KeyField { descending, .. })| {
             let ranges = checked(field).map(|values| {
                 let mut ranges: Vec<_> = values.as_slice().iter().map(|one| one.to_range(&[], descending)).collect();
@@ -254,9 +250,17 @@ impl Bounds {
                 }
                 ranges
             });
-            (descending, ranges)
+            Check { descending, ranges, patterns: patterns(field).collect() }
         });
         Sieve { fields: fields.collect() }
+    }
+
+    /// The conditions that are tried on the keys and are not in their intervals.
+    pub fn key_filter(&self) -> Condition {
+        let leaf = |(field, pattern): &(usize, Arc<Pattern>)| {
+            Condition::Field(self.spec.fields()[*field].path.clone(), Test::Regex(pattern.clone()))
+        };
+        Condition::all(self.patterns.iter().map(leaf))
     }
 
     /// For each field, its intervals in ascending order, as `explain` writes them.

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::call::{Call, Function};
-
-use super::{Datum, check_size, finish};
+use super::{Datum, TimeLimit, check_size, finish};
 use crate::{Builder, Kind, Path, Pattern, Result, Value, fail};
 
 #[derive(Clone, Debug)]
@@ -127,6 +126,7 @@ impl Node {
     }
 
     fn evaluate_with(&self, frame: &[Datum], bindings: Bindings) -> Result<Datum<'static>> {
+        TimeLimit::check_own()?;
         Ok(self.evaluate(bindings.with(frame))?.into_owned())
     }
 

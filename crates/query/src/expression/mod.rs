@@ -18,14 +18,16 @@ mod objects;
 mod parse;
 mod patterns;
 mod strings;
+mod time_limit;
 
 use bson::RawDocument;
 
 pub(crate) use self::datum::finish;
 pub use self::datum::{Datum, check_size, finish_bytes};
-use self::evaluate::{Bindings, Node};
+use self::evaluate::{Bindings, Node, Variable};
 pub use self::parse::field_path;
 use self::parse::{Parser, check_variable_name};
+pub use self::time_limit::TimeLimit;
 use crate::{Path, Result, Value, ValueBuf, fields};
 
 /// What an operation knows before it reads a document: the time, and the variables of its `let`.
@@ -97,6 +99,11 @@ impl Expression {
     /// Its value, if that is the same for every document.
     pub fn constant(&self) -> Option<&Datum<'static>> {
         self.0.constant()
+    }
+
+    /// The path, if it is only that of a field of the document.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        if let Node::Variable(Variable::Root, path) = &self.0 { path.as_ref() } else { None }
     }
 
     /// Conditions `{path: {$eq: value}}` that every document matches for which this is true. They let it use indexes.

@@ -159,6 +159,16 @@ impl Condition {
         }
     }
 
+    /// How many leaves it has, where each member of an `$in` counts as one.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::And(children) | Self::Or(children) => children.iter().map(Self::size).sum(),
+            Self::Not(inner) => inner.size(),
+            Self::Field(_, Test::In(members)) => members.values.len() + members.patterns.len(),
+            Self::Field(..) | Self::Expression(_) => 1,
+        }
+    }
+
     /// Whether `wanted` holds for the path of some leaf.
     pub fn mentions(&self, wanted: &impl Fn(&Path) -> bool) -> bool {
         match self {

@@ -4,7 +4,7 @@ use bson::{RawDocument, RawDocumentBuf};
 
 use super::IndexSpec;
 use crate::key_pattern::{Reached, for_each_key};
-use crate::{Builder, Result, Value, fail};
+use crate::{Builder, KeyField, Kind, Result, Value, fail, key};
 
 /// The most that one document's keys in one index may take.
 const MAX_BYTES: usize = 64 * 1024 * 1024;
@@ -93,6 +93,17 @@ impl IndexSpec {
             Ok(())
         });
         found.finish()
+    }
+
+    /// The start of `key`, up to the end of `field`. There is none if that field's key may stand for several things,
+    /// as that of null also does for a missing value.
+    pub fn key_through<'a>(&self, key: &'a [u8], field: usize) -> Option<&'a [u8]> {
+        let (mut rest, mut rank) = (key, 0);
+        for KeyField { descending, .. } in &self.fields()[..=field] {
+            rank = rest.first().map(|&byte| if *descending { !byte } else { byte })?;
+            rest = key::split_first(rest, *descending)?.1;
+        }
+        (rank != Kind::Null.rank() && rank != Kind::Undefined.rank()).then(|| &key[..key.len() - rest.len()])
     }
 
     /// When this index makes `document` expire: the least date among its keys, plus the lifetime.

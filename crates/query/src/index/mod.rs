@@ -89,6 +89,11 @@ impl IndexSpec {
         &self.0.fields
     }
 
+    /// Whether the pattern starts with a descending field, so that the index is stored backward.
+    pub fn is_flipped(&self) -> bool {
+        crate::fields(self.key_pattern()).values().next().and_then(Value::to_f64) < Some(0.0)
+    }
+
     /// Its name.
     #[inline]
     pub fn name(&self) -> &str {
