@@ -4,6 +4,8 @@ pub mod commands;
 pub mod stored;
 
 use ebbdb::{OpenOptions, TestClock};
+// Named only for its `fuzzing` feature.
+use ebbdb_pager as _;
 use ebbdb_store::Tuning;
 
 /// With no threads and a clock that stands still, an input always does the same.

@@ -1,6 +1,6 @@
 //! Changes the bytes of a small database, and then does to it all that a user might.
 //!
-//! Under `cfg(fuzzing)` every checksum is the same constant, so changed bytes still pass and reach the decoders. They
+//! In this build every checksum is the same constant, so changed bytes still pass and reach the decoders. They
 //! may then give any answer or any error, but no panic, no endless loop and no huge allocation.
 
 use std::sync::Arc;

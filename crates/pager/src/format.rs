@@ -24,7 +24,7 @@ pub fn preamble(magic: &[u8; 8]) -> Vec<u8> {
 /// The CRC-32 of `bytes`, started from `place`, so that the right bytes in the wrong place fail.
 #[inline]
 pub fn checksum(place: u64, bytes: &[u8]) -> u32 {
-    if cfg!(fuzzing) {
+    if cfg!(all(fuzzing, feature = "fuzzing")) {
         // A fuzzer's changes must reach the decoders. Zeroed bytes still fail.
         return 1;
     }

@@ -26,6 +26,7 @@ mod command;
 mod connection;
 mod connections;
 mod first_user;
+#[cfg(feature = "fuzzing")]
 mod fuzzing;
 mod roles;
 mod scram;
@@ -33,7 +34,7 @@ mod server;
 mod users;
 mod wire;
 
-#[doc(hidden)]
+#[cfg(feature = "fuzzing")]
 pub use fuzzing::converse;
 pub use server::{DEFAULT_PORT, ServeOptions, Server, serve};
 
