@@ -85,12 +85,13 @@ impl Tail {
 /// Makes the file say that it has format version 2, with the checksums that go with that.
 pub fn raise_version(path: &Path) {
     let mut bytes = fs::read(path).unwrap();
-    let (number, half) = (path.file_stem().unwrap().to_str().unwrap().parse().unwrap_or(0), bytes.len() / 2);
+    let number = path.file_stem().unwrap().to_str().unwrap().parse().unwrap_or(0);
+    let second = (bytes.len() / 2).next_multiple_of(4096);
     let (blocks, place) = match &bytes[..8] {
         b"ebbdbMET" => (vec![(0, 81), (4096, 81)], 0),
         b"ebbdbLOG" => (vec![(0, 48)], 0),
         b"ebbdbPAG" => (vec![(0, 16)], number),
-        b"ebbdbDIC" => (vec![(0, half), (half, half)], number),
+        b"ebbdbDIC" => (vec![(0, bytes.len() - second), (second, bytes.len() - second)], number),
         _ => panic!("{} has no preamble", path.display()),
     };
     for (start, length) in blocks {

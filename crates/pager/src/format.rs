@@ -16,6 +16,14 @@ pub const FORMAT_VERSION: u32 = 1;
 /// The length of a preamble.
 pub const PREAMBLE_BYTES: usize = 12;
 
+/// What a device loses at once. So that it can't take both copies of something, the second starts a new block.
+pub const BLOCK_BYTES: u64 = 4096;
+
+/// Where the second copy starts in a file of `size` bytes: a copy, zeros up to a block, and the copy again.
+pub fn second_copy_offset(size: u64) -> u64 {
+    (size / 2).next_multiple_of(BLOCK_BYTES).min(size)
+}
+
 /// The bytes that start a file of the kind that `magic` names.
 pub fn preamble(magic: &[u8; 8]) -> Vec<u8> {
     [magic.as_slice(), &FORMAT_VERSION.to_le_bytes()].concat()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ebbdb_disk::{File, Result};
 
-use crate::format::{checksum, preamble, seal};
+use crate::format::{BLOCK_BYTES, checksum, preamble, seal};
 use crate::page_file::{GRANULE_BYTES, MAGIC};
 use crate::{FileRef, PAGE_FILES, PageFile, PagePointer, Pager};
 
@@ -60,6 +60,13 @@ impl<'a> PageWriter<'a> {
         self.pad_to(offset + GRANULE_BYTES);
         self.write(self.buffer.len() / CHUNK_BYTES * CHUNK_BYTES)?;
         Ok(PagePointer { offset, len, checksum: checksum(offset, page) })
+    }
+
+    /// Appends a page twice, with no block in common.
+    pub fn push_twice(&mut self, page: &[u8]) -> Result<[PagePointer; 2]> {
+        let first = self.push(page)?;
+        self.pad_to(self.size().next_multiple_of(BLOCK_BYTES));
+        Ok([first, self.push(page)?])
     }
 
     fn write(&mut self, len: usize) -> Result<()> {

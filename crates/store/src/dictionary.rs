@@ -1,19 +1,18 @@
 //! Compression dictionaries: samples of a collection's documents, against which each document is compressed alone.
 //!
 //! ```text
-//! NUMBER.dict:  copy | copy
+//! NUMBER.dict:  copy | zeros up to a block | copy
 //! a copy:       preamble | the sample | checksum (u32)
 //! ```
 //!
 //! Thousands of documents depend on one dictionary, so it is stored twice. It is durable before any document names it.
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use ebbdb_disk::{Access, Disk, Error, Map, Result};
-use ebbdb_pager::format::{preamble, seal, unseal};
+use ebbdb_pager::format::{BLOCK_BYTES, PREAMBLE_BYTES, preamble, seal, second_copy_offset, unseal};
 use ebbdb_pager::{FileKind, Registry};
 
 pub(crate) const DICTIONARY_FILES: FileKind = FileKind("dict");
@@ -24,8 +23,8 @@ pub(crate) struct Dictionary {
     pub number: u64,
     path: PathBuf,
     map: Map,
-    /// Where the first whole sample lies.
-    sample: OnceLock<Result<Range<usize>>>,
+    /// The first whole sample. It is copied, since the system may evict the map and read it back damaged.
+    sample: OnceLock<Result<Box<[u8]>>>,
 }
 
 impl Dictionary {
@@ -33,23 +32,17 @@ impl Dictionary {
         self.map.size()
     }
 
-    fn content(&self) -> &[u8] {
-        self.map.get(0, self.map.size() as usize).unwrap_or_default()
-    }
-
-    /// Checks copy 0 or 1, and says where its sample lies.
-    pub fn check_copy(&self, copy: usize) -> Result<Range<usize>> {
-        let (content, len) = (self.content(), self.content().len() / 2);
-        let sample = unseal(MAGIC, self.number, &content[copy * len..][..len], &self.path, (copy * len) as u64)?.rest();
-        Ok(content.subslice_range(sample).expect("the sample is part of the file").into())
+    /// Checks copy 0 or 1, and returns its sample.
+    pub fn check_copy(&self, copy: u64) -> Result<&[u8]> {
+        let second = second_copy_offset(self.map.size());
+        let bytes = self.map.get(copy * second, (self.map.size() - second) as usize).unwrap_or_default();
+        Ok(unseal(MAGIC, self.number, bytes, &self.path, copy * second)?.rest())
     }
 
     #[inline]
     pub fn sample(&self) -> Result<&[u8]> {
-        match self.sample.get_or_init(|| self.check_copy(0).or_else(|damage| self.check_copy(1).or(Err(damage)))) {
-            Ok(range) => Ok(&self.content()[range.clone()]),
-            Err(damage) => Err(damage.clone()),
-        }
+        let read = || self.check_copy(0).or_else(|damage| self.check_copy(1).or(Err(damage))).map(Box::from);
+        self.sample.get_or_init(read).as_deref().map_err(Clone::clone)
     }
 }
 
@@ -74,7 +67,7 @@ impl Dictionaries {
         let (path, map) = (self.disk.path().join(&name), self.disk.open(&name, Access::Read)?.map()?);
         let dictionary = Dictionary { number, path, map, sample: OnceLock::new() };
         // Damage fails only the reads that need it, and is looked for at the first of them.
-        if !dictionary.content().starts_with(&preamble(MAGIC))
+        if dictionary.map.get(0, PREAMBLE_BYTES) != Some(&preamble(MAGIC))
             && let Err(newer @ Error::Version { .. }) = dictionary.check_copy(0)
         {
             return Err(newer);
@@ -87,9 +80,10 @@ impl Dictionaries {
         let (name, mut copy) = (DICTIONARY_FILES.name(number), preamble(MAGIC));
         copy.extend_from_slice(sample);
         seal(number, &mut copy);
+        let gap = vec![0; copy.len().next_multiple_of(BLOCK_BYTES as usize) - copy.len()];
         let file = self.disk.create(&name)?;
         // If the removal fails too, the next open removes the file.
-        file.write_at(0, &copy.repeat(2)).inspect_err(|_| _ = self.disk.remove(&name))?;
+        file.write_at(0, &[&copy[..], &gap, &copy].concat()).inspect_err(|_| _ = self.disk.remove(&name))?;
         file.sync()?;
         self.disk.sync()?;
         self.open(number)

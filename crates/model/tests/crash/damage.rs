@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use ebbdb_disk::{Action as Io, Disk, Error as DiskError, Fault, Operation, RealDisk, SimDisk, Survival};
+use ebbdb_disk::{Access, Action as Io, Disk, Error as DiskError, Fault, Operation, RealDisk, SimDisk, Survival};
 use ebbdb_model::IndexKind::Code;
 use ebbdb_pager::format::checksum;
-use ebbdb_pager::{FileRef, PAGE_FILES, PagePointer, Pager};
+use ebbdb_pager::{FileRef, META_FILE, MetaFile, PAGE_FILES, PagePointer, Pager};
 use ebbdb_store::{Durability, Error, Options, Result, Store};
 use ebbdb_ttl::TestClock;
 
@@ -58,7 +58,7 @@ fn a_flipped_bit_is_an_error_or_harmless_and_is_never_copied() {
     let store = fill(&disk);
     let (expected, mut noticed) = (read_by(&store, 0).unwrap(), 0);
     for name in disk.list().unwrap().into_iter().filter(|name| !name.starts_with("reserve")) {
-        let map = disk.open(&name, ebbdb_disk::Access::Read).unwrap().map().unwrap();
+        let map = disk.open(&name, Access::Read).unwrap().map().unwrap();
         let bytes = map.get(0, map.size() as usize).unwrap();
         for offset in (0..bytes.len()).filter(|&offset| bytes[offset] != 0).step_by(13) {
             let image = disk.crash_image(Survival::Nothing);
@@ -67,6 +67,34 @@ fn a_flipped_bit_is_an_error_or_harmless_and_is_never_copied() {
         }
     }
     assert!(noticed > 50, "{noticed}");
+}
+
+#[test]
+fn what_is_stored_twice_survives_the_loss_of_any_block() {
+    let disk = SimDisk::new(0);
+    let store = fill(&disk);
+    let expected = read_by(&store, 0).unwrap();
+    let manifest = MetaFile::open(&disk, Access::Read).unwrap().meta().manifest.unwrap().file;
+    let dictionary = disk.list().unwrap().into_iter().find(|name| name.ends_with(".dict")).unwrap();
+    for name in [META_FILE.into(), PAGE_FILES.name(manifest.number), dictionary] {
+        let size = disk.open(&name, Access::Read).unwrap().size().unwrap();
+        for offset in (0..size).step_by(4096) {
+            let (image, zeros) = (disk.crash_image(Survival::Nothing), vec![0; (size - offset).min(4096) as usize]);
+            image.open(&name, Access::Write).unwrap().write_at(offset, &zeros).unwrap();
+            assert!(!is_noticed(&image, &expected, &name), "{name} at {offset}");
+        }
+    }
+}
+
+#[test]
+fn a_dictionary_that_rots_while_in_use_gives_no_wrong_answer() {
+    let disk = SimDisk::new(0);
+    let store = fill(&disk);
+    let expected = read_by(&store, 0).unwrap();
+    for name in disk.list().unwrap().into_iter().filter(|name| name.ends_with(".dict")) {
+        (12..200).for_each(|offset| disk.flip_bit(&name, offset, 0).unwrap());
+    }
+    assert!(read_by(&store, 0).unwrap() == expected);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use std::range::Range;
 use std::sync::Arc;
 
 use ebbdb_disk::{Access, Disk, Lock};
+use ebbdb_pager::format::second_copy_offset;
 use ebbdb_pager::{META_FILE, ManifestPointer, MetaFile, PAGE_FILE_HEADER_BYTES, PAGE_FILES};
 use ebbdb_wal::{Frame, Piece, Position, SEGMENT_FILES, Segment, Segments, Survey};
 
@@ -125,12 +126,11 @@ fn read_manifest(disk: &dyn Disk, pointer: ManifestPointer, problems: &mut Probl
     copies.into_iter().flatten().next()
 }
 
-/// Without the meta slots, a manifest is known by its shape: a page file of two equal halves.
+/// Without the meta slots, a manifest is known by its shape: a page file that holds one page twice.
 fn recognise_manifest(disk: &dyn Disk, name: &str) -> Option<Manifest> {
     let map = PAGE_FILES.number(name).and_then(|_| content(disk, name).ok())?;
-    let pages = map.get(0, map.size() as usize)?.get(PAGE_FILE_HEADER_BYTES..)?;
-    let (first, second) = pages.split_at(pages.len() / 2);
-    Manifest::decode(first).filter(|_| first == second)
+    let (first, second) = map.get(0, map.size() as usize)?.split_at(second_copy_offset(map.size()) as usize);
+    first.get(PAGE_FILE_HEADER_BYTES..)?.starts_with(second).then(|| Manifest::decode(second))?
 }
 
 /// Opens the segments that the checkpoint lists, and those of `present` that came after it.
