@@ -104,6 +104,11 @@ impl Tuning {
         }
     }
 
+    /// The end of each segment that only a drop may use: on a full disk, there may never be another segment.
+    pub(crate) fn drop_room_bytes(&self) -> usize {
+        (self.min_segment_bytes / 32).min(2048) as usize
+    }
+
     pub(crate) fn segment_bytes(&self, live_bytes: u64) -> u64 {
         (live_bytes / 8).clamp(self.min_segment_bytes, self.max_segment_bytes).next_multiple_of(self.min_segment_bytes)
     }

@@ -2,13 +2,14 @@
 
 use std::sync::mpsc;
 
-use bson::rawdoc;
+use bson::{DateTime, rawdoc};
 use ebbdb_disk::SimDisk;
 use ebbdb_model::Action::{Checkpoint, Clock, Commit, CreateIndexes, Sweep};
 use ebbdb_model::IndexKind::{At, Code, Tags};
 use ebbdb_model::Name::Carts;
 use ebbdb_model::{Action, Change, Fields, Settings, Step, Workload};
 use ebbdb_store::{Error, Result, Store};
+use ebbdb_ttl::TestClock;
 
 use crate::support::*;
 
@@ -40,14 +41,16 @@ fn the_index_gets_every_change_and_refuses_a_late_duplicate() {
 }
 
 /// Builds an index on `open` and `tags`, and runs `meanwhile` when it first writes. Returns the build's error.
-fn failure_of_build(meanwhile: fn(&Store) -> Result<()>) -> Error {
+fn failure_of_build(meanwhile: fn(&Store, &TestClock) -> Result<()>) -> Error {
     let (disk, (sender, outcome)) = (SimDisk::new(0), mpsc::channel());
-    let store = open(&disk).unwrap();
+    let clock = TestClock::new(0);
+    let store = open_with(&disk, options(&clock)).unwrap();
+    store.create_indexes(CARTS, &[At.spec(Some(1))]).unwrap();
     // Enough keys for the sort to spill before it reaches the last cart, which cannot be indexed.
     insert(&store, &rawdoc! { "_id": 1, "tags": bson::RawArrayBuf::from_iter(0..40) }).unwrap();
-    insert(&store, &rawdoc! { "_id": 2, "open": [1, 2], "tags": [1, 2] }).unwrap();
+    insert(&store, &rawdoc! { "_id": 2, "at": DateTime::from_millis(0), "open": [1, 2], "tags": [1, 2] }).unwrap();
     let other = store.clone();
-    before(&disk, |it| it.file.ends_with(".pages"), move || sender.send(meanwhile(&other)).unwrap());
+    before(&disk, |it| it.file.ends_with(".pages"), move || sender.send(meanwhile(&other, &clock)).unwrap());
     let failure = store.create_indexes(CARTS, &[Tags.spec(None)]).unwrap_err();
     outcome.try_recv().unwrap().unwrap();
     insert(&store, &rawdoc! { "_id": 3, "open": [1, 2], "tags": [1, 2] }).unwrap();
@@ -55,10 +58,15 @@ fn failure_of_build(meanwhile: fn(&Store) -> Result<()>) -> Error {
 }
 
 #[test]
-fn a_build_that_is_bound_to_fail_does_not_fail_a_delete_or_a_drop() {
-    assert!(failure_of_build(|store| delete(store, 2)).to_string().contains("parallel arrays"));
+fn a_build_that_is_bound_to_fail_does_not_fail_a_delete_a_sweep_or_a_drop() {
+    assert!(failure_of_build(|store, _| delete(store, 2)).to_string().contains("parallel arrays"));
+    let sweep = |store: &Store, clock: &TestClock| {
+        clock.set(1000);
+        store.sweep(10).map(|deleted| assert_eq!(deleted, 1))
+    };
+    assert!(failure_of_build(sweep).to_string().contains("parallel arrays"));
     std::assert_matches!(
-        failure_of_build(|store| write(store, |it, carts| it.drop_collection(carts))),
+        failure_of_build(|store, _| write(store, |it, carts| it.drop_collection(carts))),
         Error::Query(_)
     );
 }

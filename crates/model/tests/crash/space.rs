@@ -1,7 +1,7 @@
 //! A full disk, and space under churn.
 
 use ebbdb_disk::{Error as DiskError, SimDisk};
-use ebbdb_model::IndexKind::{At, Code};
+use ebbdb_model::IndexKind::{At, Code, Tags};
 use ebbdb_store::{Error, Result, Store};
 use ebbdb_ttl::TestClock;
 
@@ -34,7 +34,7 @@ fn fill(store: &Store) -> i32 {
 }
 
 fn resumes_after(free_space: fn(&Store, &TestClock, i32) -> Result<()>) {
-    for (seed, capacity) in (0..).zip((37_000..80_000).step_by(7001)) {
+    for (seed, capacity) in (0..).zip((56_000..99_000).step_by(7001)) {
         let (mut disk, clock) = (SimDisk::new(seed), TestClock::new(0));
         disk.set_capacity(Some(capacity));
         let mut store = open_with(&disk, options(&clock)).unwrap();
@@ -73,6 +73,34 @@ fn expiry_makes_room_on_a_full_disk() {
         clock.set(1000);
         Ok(())
     });
+}
+
+#[test]
+fn a_drop_makes_room_even_after_deletes_have_spent_the_reserve() {
+    let mut stuck = 0;
+    for (seed, capacity) in (0..).zip((74_000..130_000).step_by(14_001)) {
+        let disk = SimDisk::new(seed);
+        disk.set_capacity(Some(capacity));
+        let store = open(&disk).unwrap();
+        store.create_indexes(CARTS, &[Tags.spec(None), Code.spec(None)]).unwrap();
+        // Its index entries take far more room than it does.
+        let tagged = |id: i32| {
+            let tags = bson::RawArrayBuf::from_iter((0..8).map(|tag| (id * 8 + tag).wrapping_mul(0x1e37_79b9)));
+            bson::rawdoc! { "_id": id, "code": id, "open": "some words that each entry repeats", "tags": tags }
+        };
+        let is_refused = |outcome: Result<()>| {
+            catch_up(&store);
+            outcome.inspect_err(|error| assert!(is_full(error), "{error}")).is_err()
+        };
+        let mut carts = Vec::from_iter((0..).take_while(|&id| !is_refused(insert(&store, &tagged(id)))));
+        fastrand::Rng::with_seed(seed).shuffle(&mut carts);
+        stuck += u32::from(carts.iter().any(|&id| is_refused(delete(&store, id))));
+        write(&store, |writer, carts| writer.drop_collection(carts)).unwrap();
+        catch_up(&store);
+        insert(&store, &tagged(0)).unwrap();
+        assert_eq!(ids(&open(&disk.power_cut()).unwrap()), [0]);
+    }
+    assert!(stuck > 0, "no run spent the reserve");
 }
 
 #[test]

@@ -82,6 +82,7 @@ impl Shared {
             overhead: Written::default(),
             expired: 0,
             grows: false,
+            drops: false,
             is_cleaning: true,
             scratch: Default::default(),
         };
@@ -147,7 +148,8 @@ impl Writer<'_> {
         }
         let half_done = DropGuard::new((), |()| shared.stop("a commit panicked"));
         let mut frame = self.frame.write();
-        let appended = if frame.has_records() { append_frame(shared, core, &mut frame, self.grows) } else { Ok(()) };
+        let appended =
+            if frame.has_records() { append_frame(shared, core, &mut frame, self.grows, self.drops) } else { Ok(()) };
         if appended.is_ok() {
             let version = self.draft.version_mut();
             (version.serial, version.end) = (core.head.serial + 1, core.log.end());
@@ -194,13 +196,14 @@ impl Writer<'_> {
     }
 }
 
-fn append_frame(shared: &Shared, core: &mut Core, frame: &mut FrameBuilder, grows: bool) -> Result<()> {
+fn append_frame(shared: &Shared, core: &mut Core, frame: &mut FrameBuilder, grows: bool, drops: bool) -> Result<()> {
     if grows && core.reserve.is_released() {
         let live_bytes = shared.usage.lock().live_bytes();
         core.reserve.provide(&*shared.disk, &shared.options.tuning, live_bytes, &core.backlog)?;
     }
-    if !core.log.fits(frame.bytes.len()) {
-        shared.roll_log(core, frame.bytes.len() as u64, grows)?;
+    let room = frame.bytes.len() + if drops { 0 } else { shared.options.tuning.drop_room_bytes() };
+    if !core.log.fits(room) {
+        shared.roll_log(core, room as u64, grows)?;
     }
     let appended = core.log.append(&mut frame.bytes, shared.options.durability == Durability::Synced);
     shared.book_log(&mut core.log);

@@ -113,6 +113,7 @@ impl Writer<'_> {
         self.overhead[Cause::Log] += frame.end() - position;
         self.is_cleaning = false;
         self.grows |= matches!(definition, Definition::CreateCollection { .. } | Definition::CreateIndex { .. });
+        self.drops |= matches!(definition, Definition::DropCollection { .. } | Definition::DropIndex { .. });
         Ok(())
     }
 

@@ -56,6 +56,8 @@ pub struct Writer<'a> {
     pub(super) expired: u64,
     /// It adds data, and so may not use the space that is reserved for deletes.
     pub(super) grows: bool,
+    /// It drops a collection or an index, and so may use the very end of a segment.
+    pub(super) drops: bool,
     /// It only moves documents.
     pub(super) is_cleaning: bool,
     pub(super) scratch: Scratch,
