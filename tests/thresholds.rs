@@ -35,7 +35,7 @@ fn index_of(fields: impl Iterator<Item = usize>) -> IndexModel {
 type Attempt = fn(&Collection<Document>, usize) -> Result<()>;
 
 /// The largest size that is accepted, words that the refusal of the next must hold, and how to try a size.
-const LIMITS: [(usize, &str, Attempt); 9] = [
+const LIMITS: [(usize, &str, Attempt); 11] = [
     (16 * MIB, "16777216", |c, bytes| c.insert_one(doc! { "_id": 1, "s": "x".repeat(bytes - 22) }).run().map(drop)),
     (180, "180", |c, depth| c.insert_one(nested(depth)).run().map(drop)),
     (180, "180", |c, depth| {
@@ -45,6 +45,13 @@ const LIMITS: [(usize, &str, Attempt); 9] = [
     (180, "180", |c, parts| c.find_one(doc! { vec!["a"; parts].join("."): 1 }).run().map(drop)),
     (1_500_000, "1500000", |c, nulls| {
         c.update_one(doc! {}, doc! { "$set": { format!("list.{nulls}"): 1 } }).run().map(drop)
+    }),
+    (48_000_000, "48000000", |c, bytes| {
+        let padded = |padding| doc! { "insert": "c", "documents": [{ "_id": 1 }], "comment": "x".repeat(padding) };
+        c.client().database("db").run_command(padded(bytes - padded(0).to_vec()?.len())).map(drop)
+    }),
+    (100_000, "100000", |c, writes| {
+        c.client().database("db").run_command(doc! { "insert": "c", "documents": vec![doc! {}; writes] }).map(drop)
     }),
     (64, "64", |c, indexes| c.create_indexes((1..indexes).map(|field| index_of(field..=field))).run().map(drop)),
     (32, "32", |c, fields| c.create_index(index_of(0..fields)).run().map(drop)),

@@ -61,6 +61,7 @@ mod database;
 mod encoding;
 mod error;
 mod forecast;
+mod held;
 mod index;
 mod namespace;
 mod open;

@@ -6,10 +6,10 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use ebbdb::Error;
-use ebbdb_query::{Code, fail};
+use ebbdb_query::{Code, MAX_MESSAGE_BYTES, fail};
 
 use crate::command::{Caller, failure};
-use crate::wire::{HEADER_BYTES, Header, MAX_MESSAGE_BYTES, Request};
+use crate::wire::{HEADER_BYTES, Header, Request};
 
 /// The largest message before authentication, so that a stranger can't take much memory.
 const MAX_HANDSHAKE_BYTES: usize = 16 << 10;

@@ -148,6 +148,8 @@ pub(crate) struct Shared {
     pub authentication: bool,
     /// Runs the commands of connections that have not authenticated.
     pub anonymous: Session,
+    /// Closes any cursor, for `root`.
+    pub overseer: Session,
     pub users: Users,
     pub connections: Connections,
     pub started: DateTime,
@@ -160,6 +162,7 @@ impl Shared {
             client: client.clone(),
             authentication,
             anonymous: client.session(),
+            overseer: client.session().overseeing(),
             users,
             connections: Connections::new(),
             started: DateTime::now(),

@@ -119,6 +119,7 @@ impl Users {
             stored.delete_one(doc! { "_id": &id }).run()?;
             if let Some(account) = self.accounts.write().remove(&id) {
                 *account.user.write() = None;
+                account.session.close_cursors();
             }
         }
         Ok(())

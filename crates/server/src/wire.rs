@@ -18,7 +18,6 @@ use ebbdb::Result;
 use ebbdb_query::{Value, fail, field};
 
 pub(crate) const HEADER_BYTES: usize = 16;
-pub(crate) const MAX_MESSAGE_BYTES: usize = 48_000_000;
 /// No command has more than two lists.
 const MAX_SEQUENCES: usize = 4;
 

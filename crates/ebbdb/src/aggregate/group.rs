@@ -11,6 +11,7 @@ use ebbdb_query::{Grouping, Groups};
 use super::stages::{deferred, drain, listed};
 use super::{Context, Source};
 use crate::Result;
+use crate::held::Held;
 use crate::plan::{self, Need, Query, Timer};
 use crate::spill::Sorter;
 
@@ -106,15 +107,18 @@ impl Grouper {
             self.spill(budget)?;
         }
         let Self { mut groups, spilled } = self;
+        let held = Held::new(groups.bytes());
         let Some(mut sorted) = spilled.map(Sorter::finish).transpose()? else {
             let mut remaining = 0..groups.count();
             return Ok(Box::new(move |into, timer| {
+                let _captured = &held;
                 timer.step()?;
                 Ok(remaining.next().map(|group| groups.finish(group, into)).transpose()?.is_some())
             }));
         };
         let (mut more, mut key) = (sorted.advance()?, Vec::new());
         Ok(Box::new(move |into, timer| {
+            let _captured = &held;
             if !more {
                 return Ok(false);
             }

@@ -7,6 +7,7 @@ use ebbdb_query::{Filter, Path, Value, array_index, fail, key};
 
 use super::{Context, Source};
 use crate::Result;
+use crate::held::Held;
 use crate::plan::{self, Query, Timer};
 
 /// Calls `visit` with each value at `path`, and with `None` for each way through an array that leads to none.
@@ -34,11 +35,13 @@ pub(super) struct JoinTable {
     /// In the order of their hashes.
     entries: Vec<(u32, Range<u32>)>,
     primary_keys: Vec<u8>,
+    _held: Held,
 }
 
 impl JoinTable {
     pub fn build(context: &Context, path: &Path, timer: &Timer) -> Result<Self> {
-        let mut table = Self { hasher: RandomState::new(), entries: Vec::new(), primary_keys: Vec::new() };
+        let mut table =
+            Self { hasher: RandomState::new(), entries: Vec::new(), primary_keys: Vec::new(), _held: Held::new(0) };
         let query = Query { deadline: timer.deadline(), ..Query::new(Filter::default()) };
         let (mut rows, mut hashes) = (plan::find(&context.snapshot, &context.namespace, query)?, Vec::new());
         while rows.advance()? {
@@ -62,7 +65,7 @@ impl JoinTable {
             }
         }
         table.entries.sort_unstable_by_key(|(hash, _)| *hash);
-        Ok(table)
+        Ok(Self { _held: Held::new(size_of_val(&table.entries[..]) + table.primary_keys.len()), ..table })
     }
 
     fn hash(&self, value: Value) -> u32 {

@@ -74,7 +74,7 @@ pub(super) fn list_collections(mut command: Command, reply: &mut Builder) -> Res
         }
     }
     let namespace = format!("{}.$cmd.listCollections", command.database);
-    command.session.open_cursor(&namespace, Stream::listed(listed), first, reply)
+    command.open_cursor(&namespace, Stream::listed(listed), first, reply)
 }
 
 fn describe_collection(collection: &Collection, read_only: bool, name_only: bool) -> RawDocumentBuf {
@@ -149,7 +149,7 @@ pub(super) fn list_indexes(mut command: Command, reply: &mut Builder) -> Result<
     let (namespace, first) = (command.namespace()?, parse_cursor(&mut command.arguments)?);
     let snapshot = command.accept()?.snapshot()?;
     let specs = catalog::existing(&snapshot, &namespace)?.indexes().map(|index| index.spec().document().to_owned());
-    command.session.open_cursor(namespace.as_str(), Stream::listed(specs.collect()), first, reply)
+    command.open_cursor(namespace.as_str(), Stream::listed(specs.collect()), first, reply)
 }
 
 pub(super) fn drop_indexes(mut command: Command, reply: &mut Builder) -> Result<()> {

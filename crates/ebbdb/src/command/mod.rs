@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arguments::Arguments;
 use bson::{RawDocument, RawDocumentBuf};
 pub(crate) use cursors::Cursors;
-use ebbdb_query::{Builder, Value, ValueBuf, fail, fields, validate_to_depth};
+use ebbdb_query::{Builder, MAX_MESSAGE_BYTES, Value, ValueBuf, fail, fields, validate_to_depth};
 use ebbdb_store::Store;
 
 use crate::encoding::MAX_REQUEST_DEPTH;
@@ -30,7 +30,8 @@ type Sequences<'a> = &'a [(&'a str, Vec<&'a RawDocument>)];
 /// [`Database::run_command`](crate::Database::run_command).
 ///
 /// It owns the cursors that its commands open. No other session can use them, and they are closed when it is
-/// dropped, or after ten idle minutes.
+/// dropped, or after ten idle minutes. A client keeps at most 10,000, which may hold four times its memory budget or
+/// 256 MiB. Past that, the session that has the most loses an idle one.
 ///
 /// ```
 /// # ebbdb::example!(client, orders);
@@ -44,12 +45,25 @@ type Sequences<'a> = &'a [(&'a str, Vec<&'a RawDocument>)];
 pub struct Session {
     client: Client,
     id: u64,
+    oversees: bool,
 }
 
 impl Session {
     pub(crate) fn new(client: Client) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Self { client, id: NEXT_ID.fetch_add(1, Ordering::Relaxed) }
+        Self { client, id: NEXT_ID.fetch_add(1, Ordering::Relaxed), oversees: false }
+    }
+
+    /// Lets it close the cursors of every session, as a server's administrator may. It still can't read them.
+    #[must_use]
+    pub fn overseeing(mut self) -> Self {
+        self.oversees = true;
+        self
+    }
+
+    /// Closes its cursors, or all of them if it is [`overseeing`](Self::overseeing).
+    pub fn close_cursors(&self) {
+        self.client.0.cursors.close_all((!self.oversees).then_some(self.id));
     }
 
     /// Runs `command` on a database. Each of `sequences` stands for the array field of that name, as in `OP_MSG`.
@@ -118,7 +132,8 @@ fn handler(name: &str) -> Result<fn(Command, &mut Builder) -> Result<()>> {
         "dbStats" | "dbstats" => statistics::database,
         "validate" => statistics::validate,
         "serverStatus" => statistics::server,
-        "ping" | "endSessions" => |_, _| Ok(()),
+        "endSessions" => cursors::end_sessions,
+        "ping" => |_, _| Ok(()),
         "buildInfo" | "buildinfo" => server::build_info,
         "getParameter" => server::get_parameter,
         "setParameter" => server::set_parameter,
@@ -142,6 +157,7 @@ struct Command<'a> {
     /// The value of the first field, which is usually a collection's name.
     subject: Value<'a>,
     arguments: Arguments<'a>,
+    bytes: usize,
 }
 
 impl<'a> Command<'a> {
@@ -151,10 +167,16 @@ impl<'a> Command<'a> {
         command: &'a RawDocument,
         sequences: Sequences<'a>,
     ) -> Result<Self> {
+        let beside = sequences.iter().flat_map(|(_, documents)| documents).copied();
+        let bytes = beside.chain([command]).map(|document| document.as_bytes().len()).sum();
+        if bytes > MAX_MESSAGE_BYTES {
+            fail!(BSONObjectTooLarge, "the command has {bytes} bytes, and the limit is {MAX_MESSAGE_BYTES}");
+        }
         let mut fields = fields(command);
         let Some((name, subject)) = fields.next() else { fail!(CommandNotFound, "the command is empty") };
         let name = str::from_utf8(name).unwrap_or_default();
-        Ok(Self { session, database, name, subject, arguments: Arguments::of_command(name, fields, sequences)? })
+        let arguments = Arguments::of_command(name, fields, sequences)?;
+        Ok(Self { session, database, name, subject, arguments, bytes })
     }
 
     fn store(&self) -> &'a Store {

@@ -13,7 +13,7 @@ use crate::plan::Verbosity;
 pub(super) fn find(mut command: Command, reply: &mut Builder) -> Result<()> {
     let (namespace, (query, first)) = (command.namespace()?, parse_find(&mut command.arguments)?);
     let stream = command.target(&namespace)?.find(&query)?;
-    command.session.open_cursor(namespace.as_str(), stream, first, reply)
+    command.open_cursor(namespace.as_str(), stream, first, reply)
 }
 
 fn parse_find<'a>(arguments: &mut Arguments<'a>) -> Result<(Query<'a>, FirstBatch)> {
@@ -80,7 +80,7 @@ pub(super) fn aggregate(mut command: Command, reply: &mut Builder) -> Result<()>
     let namespace = command.namespace()?;
     let stream = command.target(&namespace)?.aggregate(stages, &query)?;
     let first = FirstBatch { size, deadline: query.deadline, ..FirstBatch::default() };
-    command.session.open_cursor(namespace.as_str(), stream, first, reply)
+    command.open_cursor(namespace.as_str(), stream, first, reply)
 }
 
 fn parse_aggregate<'a>(command: &mut Command<'a>) -> Result<(Value<'a>, Query<'a>)> {

@@ -35,6 +35,14 @@ impl Stream {
         Self::new(Source::Listed(documents.into_iter()), None)
     }
 
+    /// The memory of a listing, which is all there from the start.
+    pub fn listed_bytes(&self) -> usize {
+        match &self.source {
+            Source::Listed(documents) => documents.as_slice().iter().map(|document| document.as_bytes().len()).sum(),
+            _ => 0,
+        }
+    }
+
     #[inline]
     pub fn advance(&mut self) -> Result<bool> {
         let _limit = TimeLimit::until(self.deadline);

@@ -39,6 +39,10 @@ impl Buffer {
         self.entries.len()
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.block_bytes + self.entries.capacity() * size_of::<Entry>()
+    }
+
     /// The most memory held at any moment, if one more record of this size is pushed.
     pub(super) fn bytes_with(&self, record_bytes: usize) -> usize {
         // While a vector doubles, the old and the new one may both exist.

@@ -12,6 +12,7 @@ use buffer::Buffer;
 use runs::{Merge, Runs};
 
 use crate::Result;
+use crate::held::Held;
 
 /// Under a limit, this many records are gathered before the losers are first dropped.
 const LEAST_TO_PRUNE: usize = 256;
@@ -68,7 +69,11 @@ impl Sorter {
             Some(runs) => Records::Spilled(runs.merge(self.budget_bytes)?),
             None => Records::Held { buffer: self.buffer, passed: 0 },
         };
-        Ok(Sorted { records, remaining: self.limit })
+        let _held = Held::new(match &records {
+            Records::Held { buffer, .. } => buffer.bytes(),
+            Records::Spilled(merge) => merge.bytes() + Held::FILE_BYTES,
+        });
+        Ok(Sorted { records, remaining: self.limit, _held })
     }
 
     fn sort(&mut self) {
@@ -95,6 +100,7 @@ impl Sorter {
 pub(crate) struct Sorted {
     records: Records,
     remaining: usize,
+    _held: Held,
 }
 
 enum Records {

@@ -92,6 +92,10 @@ impl Merge {
         Ok(Self { heads, started: false })
     }
 
+    pub(super) fn bytes(&self) -> usize {
+        self.heads.iter().map(|head| FILE_BUFFER_BYTES + head.record.capacity()).sum()
+    }
+
     pub(super) fn advance(&mut self) -> Result<bool> {
         if std::mem::replace(&mut self.started, true)
             && let Some(mut least) = self.heads.peek_mut()

@@ -2,11 +2,10 @@
 
 use bson::{DateTime, Document, Uuid, doc};
 use ebbdb::Result;
-use ebbdb_query::{MAX_DOCUMENT_BYTES, Value};
+use ebbdb_query::{MAX_DOCUMENT_BYTES, MAX_MESSAGE_BYTES, Value};
 
 use super::{Caller, Command};
 use crate::scram::MECHANISM;
-use crate::wire::MAX_MESSAGE_BYTES;
 
 /// That of MongoDB 7.0, the version that `buildInfo` reports.
 const MAX_WIRE_VERSION: i32 = 21;

@@ -1,6 +1,7 @@
 //! Which commands there are, who may run each, and who answers it.
 
 mod access;
+mod cursors;
 mod handshake;
 mod login;
 mod reports;
@@ -34,8 +35,9 @@ fn look_up(name: &str) -> Option<(Need, Handler)> {
     use Handler::{Around, Library, Own};
     use Need::{Explained, Login, Nothing, Read, Renaming, Root, Write};
     Some(match name {
-        "find" | "getMore" | "killCursors" | "count" | "distinct" | "aggregate" => (Read, Library),
+        "find" | "getMore" | "count" | "distinct" | "aggregate" => (Read, Library),
         "listIndexes" | "collStats" | "collstats" | "dbStats" | "dbstats" => (Read, Library),
+        "killCursors" => (Read, Around(cursors::kill)),
         "listCollections" => (Read, Around(reports::list_collections)),
         "insert" | "update" | "delete" | "findAndModify" | "findandmodify" => (Write, Library),
         "create" | "drop" | "createIndexes" | "dropIndexes" | "deleteIndexes" => (Write, Library),
@@ -58,6 +60,7 @@ fn look_up(name: &str) -> Option<(Need, Handler)> {
         "dropDatabase" | "collMod" | "validate" | "compact" | "fsync" => (Root, Library),
         "getParameter" | "setParameter" | "backup" | "retainChanges" => (Root, Library),
         "serverStatus" => (Root, Around(reports::server_status)),
+        "killAllSessions" => (Root, Own(cursors::kill_all)),
         "getLog" => (Root, Own(reports::log)),
         "createUser" => (Root, Own(users::create)),
         "updateUser" => (Root, Own(users::update)),

@@ -68,6 +68,7 @@ fn all_commands() -> Vec<(Level, &'static str, Document)> {
     let of_root = [
         doc! { "serverStatus": 1 },
         doc! { "fsync": 1 },
+        doc! { "killAllSessions": [] },
         doc! { "getLog": "startupWarnings" },
         doc! { "getParameter": "*" },
         doc! { "setParameter": 1, "ttlMonitorEnabled": false },
@@ -223,13 +224,12 @@ fn a_cursor_is_its_users_on_any_connection_and_nobody_elses() {
     let opened = ines.ok("shop", doc! { "find": "orders", "batchSize": 0 });
     let id = opened.get_document("cursor").unwrap().get_i64("id").unwrap();
     let more = || doc! { "getMore": id, "collection": "orders", "batchSize": 1 };
-    for mut other in [Connection::of_new_user(&server, "omar", &[("read", "shop")]), Connection::root(&server)] {
-        assert_eq!(other.code("shop", more()), CURSOR_NOT_FOUND);
-        other.ok("shop", doc! { "killCursors": "orders", "cursors": [id] });
-    }
+    let (mut omar, mut root) =
+        (Connection::of_new_user(&server, "omar", &[("read", "shop")]), Connection::root(&server));
+    assert_eq!([omar.code("shop", more()), root.code("shop", more())], [CURSOR_NOT_FOUND; 2]);
+    omar.ok("shop", doc! { "killCursors": "orders", "cursors": [id] });
     assert_eq!(batch(&Connection::of(&server, "ines", "ines").ok("shop", more())).len(), 1);
 
-    let mut root = Connection::root(&server);
     root.ok("admin", doc! { "updateUser": "ines", "roles": [{ "role": "read", "db": "bank" }] });
     assert_eq!(ines.code("shop", more()), UNAUTHORIZED);
     assert_eq!(ines.code("bank", more()), UNAUTHORIZED);

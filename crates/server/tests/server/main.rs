@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, reason = "a test's helpers may panic")]
 
 mod access;
+mod cursors;
 mod first_user;
 mod protocol;
 mod support;
