@@ -45,5 +45,5 @@ pub use entry::{Entry, Probe};
 pub use layer::Layer;
 pub use merge::Merge;
 pub use run::Run;
-pub use stack::Stack;
+pub use stack::{Stack, merge_runs};
 pub use tree::{Tree, TreeRoot};

@@ -9,7 +9,7 @@ use std::ops::Range;
 /// A stretch does not cross a `None`.
 pub(crate) fn like_sized(sizes: impl Iterator<Item = Option<u64>> + Clone, fanout: u64) -> Option<Range<usize>> {
     let mut best: Option<Range<usize>> = None;
-    for start in 0..sizes.clone().count() {
+    for start in 0..(sizes.clone().count() + 1).saturating_sub(fanout as usize) {
         let (mut total, mut largest) = (0, 0);
         for (count, size) in (1..).zip(sizes.clone().skip(start).map_while(|size| size)) {
             (total, largest) = (total + size, size.max(largest));

@@ -10,9 +10,11 @@ use crate::run::RunBuilder;
 use crate::tree::Leaf;
 use crate::{Batch, Direction, Layer, Merge, Probe, Run};
 
-/// Runs are merged by the commit that adds one, so their size bounds its delay.
 const RUN_FANOUT: u64 = 4;
+/// Larger runs wait for the checkpoint.
 const MAX_MERGED_RUN_BYTES: usize = 2 << 20;
+/// Past this many runs, whoever adds one also does the merges that were left to others.
+const CROWDED_RUNS: usize = 32;
 const TREE_FANOUT: u64 = 8;
 /// Past this many trees, sizes are too uneven to wait for eight alike.
 const CROWDED_TREES: usize = 20;
@@ -127,8 +129,9 @@ impl Stack {
         Ok(keys)
     }
 
-    /// Empties `batch` into a new top layer.
-    pub fn push(&mut self, batch: &mut Batch) {
+    /// Empties `batch` into a new top layer, and merges runs of up to `quick_bytes`. That bounds the delay; for the
+    /// larger ones, see [`runs_to_merge`](Self::runs_to_merge).
+    pub fn push(&mut self, batch: &mut Batch, quick_bytes: usize) {
         let Some(run) = batch.take_run(self.filtered) else { return };
         let layer = Layer::from(run);
         let front = self.layers.iter().map(|layer| layer.first_head).min().unwrap_or(Head::MAX);
@@ -138,7 +141,11 @@ impl Stack {
         if may_cancel_front && let Ok(trimmed) = self.trimmed() {
             self.layers = trimmed;
         }
-        self.merge_runs();
+        let is_crowded = self.layers.len() - self.trees().len() > CROWDED_RUNS;
+        while let Some(stretch) = self.like_runs(if is_crowded { MAX_MERGED_RUN_BYTES } else { quick_bytes }) {
+            let merged = merge_runs(&self.layers[stretch.clone()], self.filtered);
+            self.layers.splice(stretch, merged);
+        }
     }
 
     /// The layers without what cancels before the first live entry.
@@ -157,16 +164,16 @@ impl Stack {
         Ok(layers)
     }
 
-    fn merge_runs(&mut self) {
-        loop {
-            let is_small_run = |layer: &Layer| {
-                layer.tree().is_none() && !layer.claimed && layer.memory_bytes() <= MAX_MERGED_RUN_BYTES
-            };
-            let sizes = self.layers.iter().map(|layer| is_small_run(layer).then(|| layer.entries().max(2)));
-            let Some(stretch) = like_sized(sizes, RUN_FANOUT) else { return };
-            let merged = merge_in_memory(&self.layers[stretch.clone()], self.filtered).expect("runs read no disk");
-            self.layers.splice(stretch, merged.map(Layer::from));
-        }
+    fn like_runs(&self, most_bytes: usize) -> Option<Range<usize>> {
+        let first = self.trees().len();
+        let size = |run: &Layer| (!run.claimed && run.memory_bytes() <= most_bytes).then(|| run.entries().max(2));
+        let stretch = like_sized(self.layers[first..].iter().map(size), RUN_FANOUT)?;
+        Some(first + stretch.start..first + stretch.end)
+    }
+
+    /// The stretch of runs that is due to be merged by [`merge_runs`], if any.
+    pub fn runs_to_merge(&self) -> Option<Range<usize>> {
+        self.like_runs(MAX_MERGED_RUN_BYTES)
     }
 
     /// The stretch of trees that is due to be merged, if any. Trees below `small_entries` count as alike.
@@ -242,13 +249,14 @@ fn find_in(layer: &Layer, key: &[u8], removed: &mut Vec<Vec<u8>>, value: &mut Ve
     Ok(ControlFlow::Continue(()))
 }
 
-fn merge_in_memory(runs: &[Layer], filtered: bool) -> Result<Option<Run>> {
+/// The sum of neighbouring runs, as one run. It is `None` if they cancel.
+pub fn merge_runs(runs: &[Layer], filtered: bool) -> Option<Layer> {
     let slots: usize = runs.iter().map(|run| run.end.entries as usize).sum();
     let bytes = runs.iter().map(Layer::memory_bytes).sum::<usize>() - slots * Run::ENTRY_OVERHEAD_BYTES;
     let mut merged = RunBuilder::new(runs.iter().map(Layer::entries).sum::<u64>() as usize, bytes, filtered);
-    let mut merge = Merge::of_differences(runs)?;
-    while merge.advance()? {
+    let mut merge = Merge::of_differences(runs).expect("runs read no disk");
+    while merge.advance().expect("runs read no disk") {
         merged.push(merge.entry());
     }
-    Ok(merged.finish())
+    merged.finish().map(Layer::from)
 }

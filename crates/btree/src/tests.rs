@@ -103,7 +103,7 @@ proptest! {
                             assert_eq!(batch.latest(&Probe::new(&pair.0)), Some(change));
                         }
                     }
-                    stack.push(&mut batch);
+                    stack.push(&mut batch, count * 200);
                 }
                 Step::Claim(from, count) if job.is_none() && from < stack.layers().len() => {
                     job = Some(stack.claim(from..stack.layers().len().min(from + count)));
@@ -157,7 +157,7 @@ fn a_queue_that_is_drained_in_order_leaves_no_layers() {
     let change = |stack: &mut Stack, numbers: std::ops::Range<u32>, tombstone| {
         let mut batch = Batch::default();
         numbers.for_each(|n| batch.push(Entry { key: &n.to_be_bytes(), value: b"v", tombstone }));
-        stack.push(&mut batch);
+        stack.push(&mut batch, 1 << 20);
     };
     change(&mut stack, 0..40_000, false);
     let claimed = stack.claim(0..1);

@@ -30,7 +30,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-pub use ebbdb_disk::{Action, Counters, Fault, Operation, SimDisk, Survival, SyncSite};
+pub use ebbdb_disk::{Action, Counters, Fault, Operation, SimDisk, Survival};
 use ebbdb_store::Tuning;
 
 use crate::{Client, Error, OpenOptions, Result};

@@ -149,7 +149,7 @@ impl<'a> Reader<'a> {
     }
 
     /// Takes a varint that is a length in memory, and so is below 4 GiB.
-    #[inline]
+    #[inline(always)]
     pub fn length(&mut self) -> Option<usize> {
         u32::try_from(self.varint()?).ok().map(|length| length as usize)
     }

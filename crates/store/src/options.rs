@@ -72,6 +72,8 @@ pub struct Tuning {
     pub dictionary_bytes: usize,
     /// Trees with fewer entries are rewritten at each checkpoint, so that a small index is one tree.
     pub small_tree_entries: u64,
+    /// A commit merges runs of up to this size itself, and leaves larger ones to upkeep.
+    pub quick_run_bytes: usize,
 }
 
 impl Default for Tuning {
@@ -85,6 +87,7 @@ impl Default for Tuning {
             dead_bytes: 16 << 20,
             dictionary_bytes: 16 << 10,
             small_tree_entries: 2048,
+            quick_run_bytes: 96 << 10,
         }
     }
 }
@@ -101,6 +104,7 @@ impl Tuning {
             dead_bytes: 2 << 10,
             dictionary_bytes: 256,
             small_tree_entries: 2,
+            quick_run_bytes: 160,
         }
     }
 

@@ -39,7 +39,7 @@ struct Recovered<'a> {
 impl<'a> Recovered<'a> {
     fn new(files: &'a Files, version: Version, usage: Usage, horizon: Millis, overhead: Written) -> Self {
         let (changes, primary_key, old, new) = Default::default();
-        let draft = Draft::new(version.into());
+        let draft = Draft::new(version.into(), 0);
         Self { files, draft, usage, horizon, overhead, sealed_at_entries: 0, changes, primary_key, old, new }
     }
 
@@ -213,13 +213,17 @@ pub(crate) fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Shared> {
         })?;
         let (head, backlog, reserve) =
             (draft.version.clone(), draft.backlog, Reserve::open(&*disk, meta.manifest.map_or(0, |it| it.file.size))?);
-        let (packers, pace) = Default::default();
+        let (packers, pace, stored_since_sweep) = Default::default();
+        // Replay leaves the merging of its runs to upkeep, so that an open is quick.
+        let has_runs_to_merge = backlog.entries > 0;
+        let core =
+            Core { head, log, packers, backlog, pace, has_runs_to_merge, stored_since_sweep, reserve, logged_files };
         Ok(Writable {
             building: Mutex::default(),
             merging: Mutex::default(),
             checkpointer: Checkpointer::new(meta_file, page_files).into(),
-            group: log.group().clone(),
-            core: Core { head, log, packers, backlog, pace, stored_since_sweep: None, reserve, logged_files }.into(),
+            group: core.log.group().clone(),
+            core: core.into(),
             waiting: 0.into(),
             core_owner: Mutex::default(),
             alarms: Default::default(),

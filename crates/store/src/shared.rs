@@ -68,6 +68,7 @@ pub(crate) struct Core {
     pub packers: Packers,
     pub backlog: Backlog,
     pub pace: Pace,
+    pub has_runs_to_merge: bool,
     /// While the sweeper is behind: how many documents have been stored since its last batch.
     pub stored_since_sweep: Option<usize>,
     pub reserve: Reserve,
@@ -109,15 +110,27 @@ impl Writable {
             core
         });
         *self.core_owner.lock() = Some(thread::current().id());
-        CoreGuard { core, owner: &self.core_owner }
+        CoreGuard { core, owner: Owner(&self.core_owner) }
     }
 }
 
 /// The write lock.
 #[derive(Debug)]
 pub(crate) struct CoreGuard<'a> {
+    // It is cleared first, while the lock is still held.
+    owner: Owner<'a>,
     core: MutexGuard<'a, Core>,
-    owner: &'a Mutex<Option<ThreadId>>,
+}
+
+#[derive(Debug)]
+struct Owner<'a>(&'a Mutex<Option<ThreadId>>);
+
+impl CoreGuard<'_> {
+    /// Lets go so that a waiting thread gets the lock, even if this one asks again at once.
+    pub fn hand_over(self) {
+        drop(self.owner);
+        MutexGuard::unlock_fair(self.core);
+    }
 }
 
 impl Deref for CoreGuard<'_> {
@@ -134,9 +147,9 @@ impl DerefMut for CoreGuard<'_> {
     }
 }
 
-impl Drop for CoreGuard<'_> {
+impl Drop for Owner<'_> {
     fn drop(&mut self) {
-        *self.owner.lock() = None;
+        *self.0.lock() = None;
     }
 }
 

@@ -14,13 +14,16 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::Position;
 
+/// Writers at the far end of a socket come back too slowly to be worth the processor time of a wait.
+const SYNCS_AFTER_VAIN_WAIT: u32 = 16;
+
 /// Tracks how much of the log is durable.
 #[derive(Debug)]
 pub struct GroupCommit {
     state: Mutex<State>,
     finished: Condvar,
     synced: AtomicU64,
-    /// Frames appended since the last sync began.
+    /// Frames appended since the last sync began, by writers that will wait for the next.
     waiting_frames: AtomicU64,
 }
 
@@ -32,14 +35,16 @@ struct State {
     /// How many writers were at work around the last sync.
     writers: u64,
     last_sync_time: Duration,
+    /// How many more syncs go ahead without waiting for other writers.
+    ungathered_syncs: u32,
     /// A retried sync can succeed with the data gone, so the first failure is final.
     failure: Option<Error>,
 }
 
 impl GroupCommit {
     pub(crate) fn new(file: Arc<dyn File>, end: Position) -> Self {
-        let state =
-            State { file, appended: end, has_leader: false, writers: 1, last_sync_time: Duration::ZERO, failure: None };
+        let (has_leader, last_sync_time, ungathered_syncs, failure) = Default::default();
+        let state = State { file, appended: end, has_leader, writers: 1, last_sync_time, ungathered_syncs, failure };
         Self { state: Mutex::new(state), finished: Condvar::new(), synced: end.into(), waiting_frames: 0.into() }
     }
 
@@ -57,10 +62,10 @@ impl GroupCommit {
         outcome.inspect_err(|error| _ = self.state.lock().failure.get_or_insert_with(|| error.clone()))
     }
 
-    pub(crate) fn appended(&self, end: Position) {
+    pub(crate) fn appended(&self, end: Position, is_awaited: bool) {
         let mut state = self.state.lock();
         state.appended = end;
-        self.waiting_frames.fetch_add(1, Ordering::Relaxed);
+        self.waiting_frames.fetch_add(is_awaited.into(), Ordering::Relaxed);
     }
 
     /// Returns once the log is durable up to `position`, which has been appended.
@@ -93,9 +98,13 @@ impl GroupCommit {
             return Err(failure.clone());
         }
         state.has_leader = true;
-        if gather && state.writers > 1 {
+        if state.ungathered_syncs > 0 {
+            state.ungathered_syncs -= 1;
+        } else if gather && state.writers > 1 {
             let (writers, patience) = (state.writers, state.last_sync_time / 2);
-            MutexGuard::unlocked(state, || self.gather(writers, patience));
+            if !MutexGuard::unlocked(state, || self.gather(writers, patience)) {
+                state.ungathered_syncs = SYNCS_AFTER_VAIN_WAIT;
+            }
         }
         let (file, target, started) = (state.file.clone(), state.appended, Instant::now());
         let frames = self.waiting_frames.swap(0, Ordering::Relaxed);
@@ -116,10 +125,13 @@ impl GroupCommit {
 
     /// The writers that the last sync released are about to commit again. Without a short wait for them, the writers
     /// would settle into two groups that take turns, and each sync would serve only half of them.
-    fn gather(&self, writers: u64, patience: Duration) {
+    /// Says whether any that it waited for came.
+    fn gather(&self, writers: u64, patience: Duration) -> bool {
+        let before = self.waiting_frames.load(Ordering::Relaxed);
         let give_up = Instant::now() + patience.min(Duration::from_millis(1));
         while self.waiting_frames.load(Ordering::Relaxed) < writers && Instant::now() < give_up {
             thread::yield_now();
         }
+        before >= writers || self.waiting_frames.load(Ordering::Relaxed) > before
     }
 }

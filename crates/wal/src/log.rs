@@ -143,7 +143,7 @@ impl Log {
         }
         self.end.position += frame.len() as u64;
         self.end.previous = checksum;
-        self.group.appended(self.end.position);
+        self.group.appended(self.end.position, to_be_synced);
         Ok(())
     }
 

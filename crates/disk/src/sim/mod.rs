@@ -154,12 +154,14 @@ impl SimDisk {
     }
 
     /// The places in the source that have synced a file or the folder, sorted.
+    #[doc(hidden)]
     pub fn sync_sites(&self) -> Vec<SyncSite> {
         self.state.lock().sync_sites.iter().copied().collect()
     }
 
     /// Makes every sync from `site` succeed and do nothing. If no crash test then fails, that sync is needless or
     /// the tests have a gap.
+    #[doc(hidden)]
     pub fn skip_syncs_from(&self, site: SyncSite) {
         self.state.lock().skipped_site = Some(site);
     }

@@ -115,7 +115,7 @@ fn a_check_finds_what_no_checksum_can() {
     let add_entry = |_: &Store, collection: &mut Collection| {
         let mut batch = Batch::default();
         batch.push(Entry { key: b"key", value: b"value", tombstone: false });
-        collection.indexes[1].stack_mut().push(&mut batch);
+        collection.indexes[1].stack_mut().push(&mut batch, 0);
     };
     assert!(problems_after(add_entry).contains("the 301 entries of code are not the 300"));
     let share_trees = |_: &Store, it: &mut Collection| it.indexes[2].stack = it.indexes[1].stack.clone();

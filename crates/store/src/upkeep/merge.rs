@@ -1,4 +1,4 @@
-//! Merges trees, to keep stacks short and to leave page files that are mostly dead.
+//! Merges runs and trees, to keep stacks short and to leave page files that are mostly dead.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -15,6 +15,27 @@ const MAX_SMALL_FILES: usize = 64;
 const SMALL_FILE_BYTES: u64 = 64 << 10;
 
 impl Shared {
+    /// Merges the runs that commits have left to upkeep, and says whether there were any.
+    pub(super) fn merge_runs(&self) -> Result<bool> {
+        let writable = self.writable()?;
+        // A checkpoint claims every run.
+        let _checkpointer = writable.checkpointer.lock();
+        self.check_open()?;
+        let mut core = self.lock_core(writable)?;
+        if !std::mem::take(&mut core.has_runs_to_merge) {
+            return Ok(false);
+        }
+        let _half_done = self.stop_on_panic();
+        let mut rewrite = core.rearrange(|head| Rewrite::claim(head, Cause::Merge, |it| it.stack.runs_to_merge()));
+        drop(core);
+        rewrite.merge_in_memory();
+        let mut core = self.lock_core(writable)?;
+        core.rearrange(|head| rewrite.install(head))?;
+        // The next commit publishes the result. Until then, readers have the same entries in more runs.
+        core.has_runs_to_merge |= !rewrite.is_empty();
+        Ok(!rewrite.is_empty())
+    }
+
     /// Does the merges that are due, and says whether there were any.
     pub(super) fn merge(&self, writable: &Writable, idle: bool, is_short_of_space: bool) -> Result<bool> {
         let small_entries = self.options.tuning.small_tree_entries;

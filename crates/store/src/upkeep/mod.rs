@@ -26,7 +26,12 @@ impl Shared {
             self.sweep_batch(Sweeper::BATCH_DOCUMENTS)?;
             return Ok(true);
         }
-        Ok(self.checkpoint_if_due()? || self.tidy(true)?)
+        Ok(self.tend_runs()? || self.tidy(true)?)
+    }
+
+    /// Makes a checkpoint or merges runs, if either is due, and says whether it was.
+    fn tend_runs(&self) -> Result<bool> {
+        Ok(self.checkpoint_if_due()? || self.merge_runs()?)
     }
 
     /// Does one merge or one cleaning if any is due. An `idle` store tolerates less dead space.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ebbdb_btree::{Layer, Tree, write_tree};
+use ebbdb_btree::{Layer, Tree, merge_runs, write_tree};
 use ebbdb_pager::Pager;
 
 use crate::catalog::IndexId;
@@ -72,6 +72,11 @@ impl Rewrite {
             }
         }
         Ok(overhead)
+    }
+
+    /// Makes runs instead, of stretches that hold only runs.
+    pub fn merge_in_memory(&mut self) {
+        self.jobs.iter_mut().for_each(|job| job.output = merge_runs(&job.inputs, job.filtered));
     }
 
     /// Puts the trees in the place of their inputs, in a version that has the claims.

@@ -54,7 +54,7 @@ pub(crate) fn spawn_threads(shared: &Arc<Shared>, threads: &mut Vec<JoinHandle<(
         // With deferred durability, this is what syncs the log.
         shared.writable()?.group.wait(shared.version().end.position)?;
         shared.published.notify_all();
-        shared.checkpoint_if_due().map(|_| TICK)
+        Ok(if shared.tend_runs()? { Duration::ZERO } else { TICK })
     })?);
 
     let (mut commits, mut last_commit, mut last_verified) = (0, Instant::now(), Instant::now());
@@ -74,6 +74,10 @@ pub(crate) fn spawn_threads(shared: &Arc<Shared>, threads: &mut Vec<JoinHandle<(
         let mut sweeper = Sweeper::default();
         threads.push(spawn(shared, "sweeper", &alarms.sweeper, move |shared| {
             let sleep = sweeper.step(shared)?;
+            // A long sweep waits for the upkeep that it causes, so that the two together take only one core.
+            if sleep.is_zero() {
+                shared.tend_runs()?;
+            }
             shared.sweeps.fetch_add(u64::from(!sleep.is_zero()), Ordering::Relaxed);
             Ok(sleep)
         })?);

@@ -16,6 +16,9 @@ use crate::shared::{Core, CoreGuard, Shared};
 use crate::usage::Effect;
 use crate::{Cause, Durability, Error, Result, Written};
 
+/// What commits in passing may leave for the next writer to sync.
+const MOST_UNSYNCED_BYTES: u64 = 128 << 10;
+
 impl Shared {
     /// Starts a commit on behalf of a user.
     pub fn begin(&self) -> Result<Writer<'_>> {
@@ -70,7 +73,7 @@ impl Shared {
         let writer = Writer {
             shared: self,
             writable: self.writable.as_ref().ok_or(Error::ReadOnly)?,
-            draft: Draft::new(core.head.clone()),
+            draft: Draft::new(core.head.clone(), self.options.tuning.quick_run_bytes),
             frame: Arc::new(RwLock::new(FrameBuilder::new(core.log.end().position, horizon, now))),
             core: Some(core),
             started: Instant::now(),
@@ -136,8 +139,23 @@ impl Writer<'_> {
         self.release()
     }
 
+    /// Commits what nobody is waiting to see, and hands the lock to whoever wants it. Unless much has built up, a later
+    /// commit syncs and publishes it, so one must follow.
+    pub(super) fn commit_in_passing(mut self) -> Result<()> {
+        if !self.shared.options.background || self.log_end() - self.writable.group.synced() > MOST_UNSYNCED_BYTES {
+            return self.commit();
+        }
+        self.append_then(false)?;
+        self.core.take().expect("the commit is open").hand_over();
+        Ok(())
+    }
+
     /// Puts the commit in the log, and makes its version the head.
     pub(super) fn append(&mut self) -> Result<()> {
+        self.append_then(self.shared.options.durability == Durability::Synced)
+    }
+
+    fn append_then(&mut self, syncs: bool) -> Result<()> {
         let (shared, core) = (self.shared, self.core.as_mut().expect("the commit is open"));
         self.draft.seal();
         if Arc::ptr_eq(&self.draft.version, &core.head) {
@@ -148,8 +166,15 @@ impl Writer<'_> {
         }
         let half_done = DropGuard::new((), |()| shared.stop("a commit panicked"));
         let mut frame = self.frame.write();
-        let appended =
-            if frame.has_records() { append_frame(shared, core, &mut frame, self.grows, self.drops) } else { Ok(()) };
+        let spare_bytes = if self.drops { 0 } else { shared.options.tuning.drop_room_bytes() };
+        let appended = match frame.has_records() {
+            true => make_room(shared, core, frame.bytes.len() + spare_bytes, self.grows).and_then(|()| {
+                let appended = core.log.append(&mut frame.bytes, syncs);
+                shared.book_log(&mut core.log);
+                Ok(appended?)
+            }),
+            false => Ok(()),
+        };
         if appended.is_ok() {
             let version = self.draft.version_mut();
             (version.serial, version.end) = (core.head.serial + 1, core.log.end());
@@ -168,8 +193,10 @@ impl Writer<'_> {
             shared.expired_documents.fetch_add(self.expired, Ordering::Relaxed);
             core.backlog += self.draft.backlog;
             let lag = core.backlog.lag(&shared.options.tuning);
-            core.pace.committed(self.started, lag, self.draft.most_trees());
-            if lag >= 0.0 {
+            let most_trees = self.draft.changed_stacks().map(|stack| stack.trees().len()).max();
+            core.pace.committed(self.started, lag, most_trees.unwrap_or(0));
+            core.has_runs_to_merge |= self.draft.changed_stacks().any(|stack| stack.runs_to_merge().is_some());
+            if lag >= 0.0 || core.has_runs_to_merge {
                 self.writable.alarms.checkpointer.ring();
             }
         }
@@ -196,18 +223,12 @@ impl Writer<'_> {
     }
 }
 
-fn append_frame(shared: &Shared, core: &mut Core, frame: &mut FrameBuilder, grows: bool, drops: bool) -> Result<()> {
+fn make_room(shared: &Shared, core: &mut Core, bytes: usize, grows: bool) -> Result<()> {
     if grows && core.reserve.is_released() {
         let live_bytes = shared.usage.lock().live_bytes();
         core.reserve.provide(&*shared.disk, &shared.options.tuning, live_bytes, &core.backlog)?;
     }
-    let room = frame.bytes.len() + if drops { 0 } else { shared.options.tuning.drop_room_bytes() };
-    if !core.log.fits(room) {
-        shared.roll_log(core, room as u64, grows)?;
-    }
-    let appended = core.log.append(&mut frame.bytes, shared.options.durability == Durability::Synced);
-    shared.book_log(&mut core.log);
-    Ok(appended?)
+    if core.log.fits(bytes) { Ok(()) } else { shared.roll_log(core, bytes as u64, grows) }
 }
 
 impl Drop for Writer<'_> {

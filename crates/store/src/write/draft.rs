@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bson::RawDocument;
-use ebbdb_btree::{Batch, Direction, Entry, Probe, Run};
+use ebbdb_btree::{Batch, Direction, Entry, Probe, Run, Stack};
 use ebbdb_query::key::KeyRange;
 use ebbdb_query::{ChangedFields, Keys};
 
@@ -88,6 +88,7 @@ pub(crate) struct Draft {
     pub batches: BTreeMap<CollectionId, Vec<Batch>>,
     pub effects: Vec<Effect>,
     pub backlog: Backlog,
+    quick_run_bytes: usize,
     old_keys: Keys,
     new_keys: Keys,
 }
@@ -97,9 +98,10 @@ pub(crate) fn no_such_collection() -> Error {
 }
 
 impl Draft {
-    pub fn new(version: Arc<Version>) -> Self {
-        let (batches, effects, backlog) = Default::default();
-        Self { version, batches, effects, backlog, old_keys: Keys::default(), new_keys: Keys::default() }
+    /// It merges runs of up to `quick_run_bytes` as it is sealed.
+    pub fn new(version: Arc<Version>, quick_run_bytes: usize) -> Self {
+        let (batches, effects, backlog, old_keys, new_keys) = Default::default();
+        Self { version, batches, effects, backlog, quick_run_bytes, old_keys, new_keys }
     }
 
     pub fn version_mut(&mut self) -> &mut Version {
@@ -253,11 +255,10 @@ impl Draft {
         }
     }
 
-    /// The most trees in any finished index of the collections that have changed.
-    pub fn most_trees(&self) -> usize {
+    /// The stacks of the collections that have changed, but for indexes that are being built.
+    pub fn changed_stacks(&self) -> impl Iterator<Item = &Stack> {
         let changed = self.batches.keys().filter_map(|&id| self.version.collection(id));
-        let indexes = changed.flat_map(|collection| &collection.indexes).filter(|index| !index.building);
-        indexes.map(|index| index.stack.trees().len()).max().unwrap_or(0)
+        changed.flat_map(|collection| &collection.indexes).filter(|index| !index.building).map(|index| &*index.stack)
     }
 
     /// Moves the waiting index entries into the version, so that scans see them.
@@ -265,7 +266,7 @@ impl Draft {
         for (&id, batches) in self.batches.iter_mut().filter(|(_, batches)| !batches.iter().all(Batch::is_empty)) {
             let collection = Arc::make_mut(&mut self.version).collection_mut(id).expect("a drop discards its batches");
             for (index, batch) in collection.indexes.iter_mut().zip(batches).filter(|(_, batch)| !batch.is_empty()) {
-                index.stack_mut().push(batch);
+                index.stack_mut().push(batch, self.quick_run_bytes);
             }
         }
     }

@@ -197,6 +197,6 @@ impl Expiring for Shared {
         let owed = writer.core_mut().stored_since_sweep.unwrap_or(0).min(REQUESTED_BATCH_DOCUMENTS);
         let (_, more) = writer.expire(Quota { least: owed + LEAST_BATCH_DOCUMENTS, most: owed + limit })?;
         writer.core_mut().stored_since_sweep = more.then_some(0);
-        writer.commit().map(|()| more)
+        if more { writer.commit_in_passing() } else { writer.commit() }.map(|()| more)
     }
 }
