@@ -128,3 +128,45 @@ fn a_time_limit_stops_an_endless_expression() {
     let brief = doc! { "$expr": { "$eq": [repeat("$$this".into()), 9999] } };
     assert_eq!(c.delete_one(brief).run().unwrap().deleted_count, 1);
 }
+
+#[test]
+fn a_long_write_draws_once_for_each_document() {
+    let tenth = doc! { "$expr": { "$lt": [{ "$rand": {} }, 0.1] } };
+    let deleted = large().delete_many(tenth).run().unwrap().deleted_count;
+    assert!((2400..3600).contains(&deleted), "{deleted}");
+}
+
+#[test]
+fn a_pattern_that_gives_up_on_a_key_fails_only_if_its_document_counts() {
+    for keys in [doc! { "s": 1 }, doc! { "s": 1, "k": 1 }] {
+        let clock = TestClock::new(0);
+        let (_, c) = handles(&OpenOptions::new().clock(clock.clone()).sweeper(false).open_in_memory().unwrap());
+        c.create_indexes([index(keys.clone(), IndexOptions::builder()), index(doc! { "at": 1 }, lifetime(0))])
+            .run()
+            .unwrap();
+        let hard = doc! { "s": "a".repeat(40) + "!", "k": 1, "at": DateTime::from_millis(1) };
+        c.insert_many([hard, doc! { "s": "b", "k": 2 }]).run().unwrap();
+        let filter = |least: i32| doc! { "k": { "$gte": least }, "s": { "$regex": r"^(a+)+\1$|^b" } };
+        let count = |least| c.count_documents(filter(least)).hint(Hint::Keys(keys.clone())).run().ok();
+        assert_eq!((count(2), count(1)), (Some(1), None));
+        clock.set(1);
+        assert_eq!(count(1), Some(1));
+    }
+}
+
+#[test]
+fn counts_are_exact_whether_or_not_the_expired_fit_in_a_list() {
+    let clock = TestClock::new(0);
+    let (_, c) = handles(&OpenOptions::new().clock(clock.clone()).sweeper(false).open_in_memory().unwrap());
+    let indexes = [index(doc! { "k": 1 }, IndexOptions::builder()), index(doc! { "at": 1 }, lifetime(0))];
+    c.create_indexes(indexes).run().unwrap();
+    let dates = |n: i32| [1, 1000].map(|later| DateTime::from_millis(i64::from(n + later))).to_vec();
+    let document = |n| doc! { "_id": format!("{n}{}", "i".repeat(200_000)), "k": n % 10, "at": dates(n) };
+    c.insert_many((0..100).map(document)).run().unwrap();
+    for expired in [20, 90] {
+        clock.set(expired);
+        assert_eq!(c.count_documents(doc! {}).run().unwrap() as i64, 100 - expired);
+        let halves = doc! { "$or": [{ "k": { "$lt": 2 } }, { "k": { "$gte": 7 } }] };
+        assert_eq!(c.count_documents(halves).run().unwrap() as i64, (100 - expired) / 2);
+    }
+}

@@ -25,6 +25,7 @@ mod catalog;
 mod dictionary;
 mod document;
 mod error;
+mod expired_list;
 mod feed;
 mod ledger;
 mod manifest;

@@ -1,6 +1,5 @@
 //! A walk along one index of a snapshot.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -9,11 +8,8 @@ use ebbdb_query::key::KeyRange;
 
 use crate::catalog::IndexId;
 use crate::document::Address;
+use crate::expired_list::ExpiredList;
 use crate::{Collection, Direction, Error, Index, Result, Snapshot};
-
-/// Listing this many expired documents costs about as much as reading one.
-const LISTED_PER_READ: u64 = 8;
-const MAX_LISTED: u64 = 100_000;
 
 /// The entries of an index in a range of keys, and the way to their documents. It owns its snapshot.
 #[derive(Debug)]
@@ -28,9 +24,8 @@ pub struct Scan {
     backlog: Option<(KeyRange, KeyRange)>,
     /// A scan that has met damage must not go on as if the entries had ended.
     failure: Option<Error>,
-    /// How many documents were read only to see if they had expired, and then the list that spares that.
-    expiry_reads: u64,
-    expired: Option<HashSet<Box<[u8]>>>,
+    /// `None` if no document of the collection has expired.
+    expired: Option<Arc<ExpiredList>>,
 }
 
 impl Scan {
@@ -46,6 +41,7 @@ impl Scan {
         collection.open_scans.fetch_add(1, Ordering::Relaxed);
         let backlog = index.expired_keys(snapshot.horizon).map(|expired| (expired, range.clone()));
         let is_primary = index.id == IndexId::PRIMARY;
+        let expired = snapshot.has_expired(&collection).then(Arc::default);
         Ok(Self {
             snapshot: snapshot.clone(),
             collection,
@@ -54,9 +50,13 @@ impl Scan {
             direction,
             backlog,
             failure: None,
-            expiry_reads: 0,
-            expired: None,
+            expired,
         })
+    }
+
+    /// Spares the memory of a second list of expired documents. `other` scans the same collection and snapshot.
+    pub fn share_expired_list(&mut self, other: &Self) {
+        self.expired.clone_from(&other.expired);
     }
 
     /// Starts over on another range.
@@ -114,18 +114,11 @@ impl Scan {
     /// Whether the entry's document has not expired. It may put that document in `scratch`.
     #[inline]
     pub fn is_live(&mut self, scratch: &mut Vec<u8>) -> Result<bool> {
-        if !self.snapshot.has_expired(&self.collection) {
-            return Ok(true);
+        let Some(expired) = &self.expired else { return Ok(true) };
+        match expired.holds(&self.snapshot, &self.collection, self.primary_key())? {
+            Some(has_expired) => Ok(!has_expired),
+            None => self.load(scratch),
         }
-        if let Some(expired) = &self.expired {
-            return Ok(!expired.contains(self.primary_key()));
-        }
-        self.expiry_reads += 1;
-        if self.expiry_reads.is_power_of_two() && self.expiry_reads >= LISTED_PER_READ {
-            let most = MAX_LISTED.min(self.expiry_reads * LISTED_PER_READ);
-            self.expired = self.snapshot.expired(&self.collection, most)?;
-        }
-        self.load(scratch)
     }
 
     /// Puts the entry's document in `into`. Returns false if it has expired, and so is to be skipped.

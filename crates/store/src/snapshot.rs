@@ -1,6 +1,5 @@
 //! Reading: one version and one horizon, fixed for as long as the reader likes.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use ebbdb_btree::Probe;
@@ -12,7 +11,7 @@ use crate::catalog::IndexId;
 use crate::document::{Address, as_document};
 use crate::record::FrameBuilder;
 use crate::version::Version;
-use crate::{Collection, Direction, Index, Result, Scan};
+use crate::{Collection, Direction, Index, Result, Scan, expired_list};
 
 /// The database at one moment. Documents that had expired by then are absent from it.
 #[derive(Debug, Clone)]
@@ -54,25 +53,21 @@ impl Snapshot {
         let gone = match expired.as_slice() {
             [] => 0,
             [(index, keys)] if index.array_fields() == 0 => index.stack.count(&keys.start, &keys.end)?,
-            _ => self.expired(collection, u64::MAX)?.map_or(0, |gone| gone.len() as u64),
+            _ => match expired_list::list(self, collection, u64::MAX)? {
+                Some(gone) => gone.len() as u64,
+                None => return self.count_by_reading(collection),
+            },
         };
         Ok(collection.facts.documents.saturating_sub(gone))
     }
 
-    /// The primary keys of the documents that have expired and are not yet swept, unless there are over `most`.
-    pub(crate) fn expired(&self, collection: &Collection, most: u64) -> Result<Option<HashSet<Box<[u8]>>>> {
-        let mut gone = HashSet::new();
-        for index in &collection.indexes {
-            let Some(keys) = index.expired_keys(self.horizon) else { continue };
-            if index.stack.count(&keys.start, &keys.end)? > most - gone.len() as u64 {
-                return Ok(None);
-            }
-            let mut entries = index.stack.scan(&keys.start, &keys.end, Direction::Forward)?;
-            while entries.advance()? {
-                gone.insert(entries.entry().value.into());
-            }
+    fn count_by_reading(&self, collection: &Collection) -> Result<u64> {
+        let mut scan = self.scan(collection, None, &KeyRange::all(), Direction::Forward)?;
+        let (mut live, mut document) = (0, Vec::new());
+        while scan.advance()? {
+            live += u64::from(scan.load(&mut document)?);
         }
-        Ok(Some(gone))
+        Ok(live)
     }
 
     /// Makes one try at putting a random document in `into`, and gives its primary key. Each document is as likely as

@@ -2,13 +2,13 @@
 
 use bson::{Bson, RawDocument};
 use ebbdb_query::{Filter, Projection, Scope, TimeLimit, Update, fail, key};
-use ebbdb_store::CollectionId;
 
+use super::change_many::Unfinished;
 use super::storable::storable;
 use super::write::{Batch, Buffers, WriteOptions, id_of};
-use super::{Query, ReturnDocument, Target, as_document};
+use super::{Query, ReturnDocument, as_document};
 use crate::encoding::Encoded;
-use crate::plan::{self, Rows};
+use crate::plan;
 use crate::{ErrorKind, Result};
 
 /// An update or a delete.
@@ -77,7 +77,7 @@ impl Outcome {
 
 /// What is to be done about one document.
 #[derive(Clone, Copy)]
-enum Step<'a> {
+pub(super) enum Step<'a> {
     Keep,
     Replace(&'a RawDocument),
     Delete,
@@ -88,14 +88,19 @@ enum Step<'a> {
 type Scratch<'b> = (&'b mut Vec<u8>, &'b mut Vec<u8>);
 
 /// A parsed modification, without its query.
-struct Edit<'w> {
+pub(super) struct Edit<'w> {
     update: Option<Update<'w>>,
     now: i64,
     options: WriteOptions,
 }
 
 impl Edit<'_> {
-    fn on_match<'b>(&self, found: &RawDocument, filter: &Filter, (updated, stored): Scratch<'b>) -> Result<Step<'b>> {
+    pub fn on_match<'b>(
+        &self,
+        found: &RawDocument,
+        filter: &Filter,
+        (updated, stored): Scratch<'b>,
+    ) -> Result<Step<'b>> {
         let Some(update) = &self.update else { return Ok(Step::Delete) };
         if !update.apply(found, filter, updated)? {
             return Ok(Step::Keep);
@@ -170,7 +175,7 @@ impl Batch<'_, '_> {
                 decide(None, rows.filter())?
             } else if modification.multi {
                 let collection = self.collection().expect("it holds a match");
-                let all = Unfinished { rows, edit, collection, outcome: Outcome::default() };
+                let all = Unfinished::new(rows, edit, collection);
                 if is_long {
                     *unfinished = Some(Box::new(all));
                     return Ok(Outcome::default());
@@ -187,7 +192,7 @@ impl Batch<'_, '_> {
         Ok(outcome)
     }
 
-    fn take(&mut self, step: Step, primary_key: &[u8], outcome: &mut Outcome) -> Result<()> {
+    pub(super) fn take(&mut self, step: Step, primary_key: &[u8], outcome: &mut Outcome) -> Result<()> {
         let collection = self.collection();
         let collection = || collection.expect("it holds a match");
         match step {
@@ -223,82 +228,4 @@ fn returned(
         None => bytes.extend_from_slice(document.as_bytes()),
     }
     Ok(Some(bytes))
-}
-
-/// A modification of all matches that is under way.
-pub(super) struct Unfinished<'w> {
-    rows: Rows,
-    edit: Edit<'w>,
-    collection: CollectionId,
-    outcome: Outcome,
-}
-
-impl<'w> Unfinished<'w> {
-    /// Changes the matches that fit in the batch in which they were found. `rows` stands on the first.
-    fn start(mut self, batch: &mut Batch, buffers: &mut Buffers, rest: &mut Option<Box<Self>>) -> Result<Outcome> {
-        loop {
-            let rows = &mut self.rows;
-            let step =
-                self.edit.on_match(rows.document(), rows.filter(), (&mut buffers.updated, &mut buffers.stored))?;
-            batch.take(step, rows.primary_key(), &mut self.outcome)?;
-            batch.room -= 1;
-            if batch.is_full() {
-                *rest = Some(Box::new(self));
-                return Ok(Outcome::default());
-            }
-            if !rows.advance()? {
-                return Ok(self.outcome);
-            }
-        }
-    }
-
-    /// Changes the other matches, in commits of their own.
-    pub fn finish(mut self, target: &mut Target, options: WriteOptions) -> Result<Outcome> {
-        let _limit = TimeLimit::until(self.rows.deadline());
-        let (mut keys, mut key_bytes, mut more) = (Vec::<Vec<u8>>::new(), 0, true);
-        loop {
-            while more && keys.len() < Batch::MAX_DOCUMENTS && key_bytes < Batch::MAX_BYTES {
-                more = self.rows.advance()?;
-                if more {
-                    key_bytes += self.rows.primary_key().len();
-                    keys.push(self.rows.primary_key().to_vec());
-                }
-            }
-            if keys.is_empty() {
-                return Ok(self.outcome);
-            }
-            let (taken, outcome) = target.commit(options, |mut batch| {
-                let mut outcome = Outcome::default();
-                match self.resume(&mut batch, &keys, &mut outcome) {
-                    Err(error) if error.kind() == ErrorKind::Retry => Err(error),
-                    // What changed before a failure is committed.
-                    taken => Ok((taken, outcome)),
-                }
-            })?;
-            key_bytes -= keys.drain(..taken?).map(|key| key.len()).sum::<usize>();
-            self.outcome.matched += outcome.matched;
-            self.outcome.modified += outcome.modified;
-            self.outcome.deleted += outcome.deleted;
-        }
-    }
-
-    /// Changes those documents that still match, until the batch is full. Returns how many keys it has dealt with.
-    fn resume(&self, batch: &mut Batch, keys: &[Vec<u8>], outcome: &mut Outcome) -> Result<usize> {
-        let (snapshot, namespace, filter) = (batch.writer.snapshot()?, batch.namespace.as_str(), self.rows.filter());
-        let Some(collection) = snapshot.collection(namespace).filter(|found| found.id() == self.collection) else {
-            fail!(QueryPlanKilled, "{namespace} was dropped or renamed during the write");
-        };
-        let Buffers { mut found, mut updated, mut stored, .. } = Buffers::default();
-        for (done, key) in (1..).zip(keys) {
-            if snapshot.fetch(collection, key, &mut found)? && filter.matches(as_document(&found))? {
-                let step = self.edit.on_match(as_document(&found), filter, (&mut updated, &mut stored))?;
-                batch.take(step, key, outcome)?;
-            }
-            batch.room -= 1;
-            if batch.is_full() {
-                return Ok(done);
-            }
-        }
-        Ok(keys.len())
-    }
 }

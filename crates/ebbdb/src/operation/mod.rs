@@ -2,6 +2,7 @@
 
 pub(crate) mod catalog;
 mod change;
+mod change_many;
 mod read;
 mod storable;
 mod stream;

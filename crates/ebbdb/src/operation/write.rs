@@ -13,7 +13,8 @@ use ebbdb_query::{Value, field, validate};
 use ebbdb_store::{CollectionId, Store, Writer};
 
 use super::Target;
-use super::change::{Modification, Outcome, Unfinished};
+use super::change::{Modification, Outcome};
+use super::change_many::Unfinished;
 use super::storable::{EmptyTimestamps, check_size, storable};
 use crate::namespace::Namespace;
 use crate::{BulkWriteFailure, BulkWriteResult, Error, ErrorKind, Result, transaction};

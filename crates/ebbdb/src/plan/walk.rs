@@ -36,7 +36,7 @@ impl std::ops::AddAssign for Work {
 pub(super) type Residual = Vec<Arc<Condition>>;
 
 pub(super) struct Walk {
-    scan: Scan,
+    pub scan: Scan,
     /// `None` for the collection.
     index: Option<IndexSpec>,
     keys: KeySet,
@@ -111,7 +111,15 @@ impl Walk {
             let key = self.scan.key();
             let alike = self.alike.as_ref().filter(|alike| !alike.start.is_empty() && key.starts_with(&alike.start));
             let (is_alike, left_out) = (alike.is_some(), alike.filter(|alike| alike.are_left_out));
-            if left_out.is_some() || !self.keys.sieve.is_empty() && !self.keys.sieve.passes(key)? {
+            let passes = if left_out.is_some() { Ok(false) } else { self.keys.sieve.passes(key) };
+            let Ok(passes) = passes else {
+                // A pattern that gave up on a key is an error only if its document would otherwise match.
+                if self.scan.load(&mut self.document)? && self.accepts(&self.document)? {
+                    passes?;
+                }
+                continue;
+            };
+            if !passes {
                 passed += 1;
                 if passed % PATIENCE == 0 {
                     let useless = left_out.map(|alike| KeyRange::prefix(&alike.start));

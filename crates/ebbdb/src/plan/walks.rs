@@ -44,9 +44,10 @@ impl Plan<'_> {
         let keys = self.legs.iter().filter_map(|leg| leg.keys.as_ref());
         let scans: usize = keys.clone().map(|keys| keys.sets.len()).sum();
         let leaves_out = self.ordered && matches!(query.need, Need::Values(_) | Need::FirstOfEach(_));
-        let repeats = |may: bool| (may && !leaves_out).then(|| Seen::new(query.memory_budget / (scans + 1)));
-        let given = repeats(scans > 1 && (!has_one_leg || keys.clone().any(|keys| keys.bounds.may_repeat())));
-        let (mut walks, mut copies) = (Vec::with_capacity(scans), HashMap::new());
+        let repeating: usize = keys.filter(|keys| keys.bounds.may_repeat()).map(|keys| keys.sets.len()).sum();
+        let repeats = |may: bool, shares: usize| (may && !leaves_out).then(|| Seen::new(query.memory_budget / shares));
+        let given = repeats(scans > 1 && (!has_one_leg || repeating > 0), 1 + repeating.min(1));
+        let (mut walks, mut copies) = (Vec::<Walk>::with_capacity(scans), HashMap::new());
         for (leg, Leg { keys, reverse, residual }) in self.legs.into_iter().enumerate() {
             let (index, may_repeat, sets) = match keys {
                 Some(keys) => (Some(keys.index), keys.bounds.may_repeat(), keys.sets),
@@ -66,7 +67,10 @@ impl Plan<'_> {
                 let Some(mut walk) = Walk::new(snapshot, collection, index, set, reverse, tests)? else { continue };
                 let field = index.filter(|_| is_alike).and_then(|index| field_needed(index, query));
                 walk.alike = field.map(|field| Alike { field, are_left_out: leaves_out, start: Vec::new() });
-                (walk.leg, walk.met) = (leg, repeats(may_repeat));
+                (walk.leg, walk.met) = (leg, repeats(may_repeat, 2 * repeating));
+                if let Some(first) = walks.first() {
+                    walk.scan.share_expired_list(&first.scan);
+                }
                 if is_large_scan && self.ordered && !residual.is_empty() && *CORES > 1 {
                     walk.scouts = Some(Box::new(Scouts::new(snapshot, collection)));
                 }

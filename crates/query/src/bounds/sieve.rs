@@ -28,22 +28,23 @@ impl Sieve {
         self.fields.is_empty()
     }
 
-    /// Whether `key` is within the bounds.
+    /// Whether `key` is within the bounds. It fails only if a pattern does, and nothing else refuses the key.
     #[inline]
     pub fn passes(&self, key: &[u8]) -> Result<bool> {
+        let mut failure = None;
         for (check, _, field) in self.split(key) {
             if check.ranges.as_deref().is_some_and(|ranges| gap_at(ranges, field).is_some()) {
                 return Ok(false);
             }
             for pattern in &check.patterns {
                 if let Some(text) = key::as_text(field, check.descending)
-                    && !pattern.is_match(&text)?
+                    && pattern.is_match(&text).map_err(|error| failure = Some(error)) == Ok(false)
                 {
                     return Ok(false);
                 }
             }
         }
-        Ok(true)
+        failure.map_or(Ok(true), Err)
     }
 
     /// Keys around `key` of which none passes, if one of its fields is out of range.
