@@ -6,16 +6,14 @@ use ebbdb::{Collection, IndexModel, OpenOptions, Result};
 use crate::support::{assert_valid, handles};
 
 const MIB: usize = 1 << 20;
-/// Heap and stacks. Mapped files don't count.
-const MEMORY_CAP_KIB: usize = 512 << 10;
 
-/// Runs the calling test again in a process under the cap. Returns true in that process.
-fn is_capped() -> bool {
+/// Runs the calling test again in a process with this much heap and stack. Returns true in that process.
+fn is_capped(mebibytes: usize) -> bool {
     const MARK: &str = "EBBDB_TEST_IS_CAPPED";
     if !cfg!(target_os = "linux") || std::env::var_os(MARK).is_some() {
         return true;
     }
-    let script = format!("ulimit -d {MEMORY_CAP_KIB} && exec \"$0\" --exact \"$1\"");
+    let script = format!("ulimit -d {} && exec \"$0\" --exact \"$1\"", mebibytes << 10);
     let (program, test) = (std::env::current_exe().unwrap(), std::thread::current().name().unwrap().to_owned());
     let mut shell = std::process::Command::new("sh");
     let output = shell.arg("-c").arg(script).arg(program).arg(test).env(MARK, "").output().unwrap();
@@ -68,7 +66,7 @@ const LIMITS: [(usize, &str, Attempt); 11] = [
 
 #[test]
 fn each_limit_is_reached_and_not_passed() {
-    if !is_capped() {
+    if !is_capped(512) {
         return;
     }
     for (limit, words, attempt) in LIMITS {
@@ -85,17 +83,37 @@ fn each_limit_is_reached_and_not_passed() {
 }
 
 #[test]
+fn neither_updates_nor_a_build_get_past_the_limit_on_entries() {
+    if !is_capped(512) {
+        return;
+    }
+    let (database, c) = crate::support::empty();
+    // Each entry repeats the mebibyte of the _id.
+    let list = |elements: i32| Vec::from_iter(0..elements);
+    c.insert_one(doc! { "_id": "x".repeat(MIB), "f0": list(40), "f1": [0], "f2": list(1000) }).run().unwrap();
+    c.create_indexes([index_of(0..1), index_of(1..2)]).run().unwrap();
+    let grow =
+        |field: &str, elements| c.update_one(doc! {}, doc! { "$set": { field: list(elements) } }).run().map(drop);
+    for refused in [grow("f0", 63), grow("f1", 24), c.create_index(index_of(2..3)).run().map(drop)] {
+        assert!(refused.unwrap_err().to_string().contains("64 MiB"));
+    }
+    grow("f1", 23).unwrap();
+    assert_valid(&database);
+}
+
+#[test]
 fn keys_sorts_groups_and_index_builds_have_no_limit() {
-    if !is_capped() {
+    if !is_capped(160) {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
-    let (database, c) = handles(&OpenOptions::new().memory_budget(MIB).open(&folder).unwrap());
-    let key = |number: usize| format!("{:04}{}", number * 7 % 200, "k".repeat(10_000));
-    c.insert_many((0..200).map(|number| doc! { "f0": key(number) })).run().unwrap();
-    let last = c.find_one(doc! {}).sort(doc! { "f0": 1 }).skip(199).run().unwrap().unwrap();
-    assert!(last.get_str("f0").unwrap().starts_with("0199"));
-    assert_eq!(c.aggregate([doc! { "$group": { "_id": "$f0" } }]).run().unwrap().map(Result::unwrap).count(), 200);
+    let (database, c) = handles(&OpenOptions::new().memory_budget(32 * MIB).open(&folder).unwrap());
+    // More than a transaction may hold, and more than the memory.
+    let key = |number: usize| format!("{:04}{}", number * 7 % 2200, "k".repeat(MIB / 8));
+    c.insert_many((0..2200).map(|number| doc! { "f0": key(number) })).run().unwrap();
+    let last = c.find_one(doc! {}).sort(doc! { "f0": 1 }).skip(2199).run().unwrap().unwrap();
+    assert!(last.get_str("f0").unwrap().starts_with("2199"));
+    assert_eq!(c.aggregate([doc! { "$group": { "_id": "$f0" } }]).run().unwrap().map(Result::unwrap).count(), 2200);
     c.create_index(index_of(0..1)).run().unwrap();
 
     let longest = "k".repeat(MIB);
@@ -107,7 +125,7 @@ fn keys_sorts_groups_and_index_builds_have_no_limit() {
 
 #[test]
 fn a_regular_expression_is_bounded_in_size_and_in_backtracking() {
-    if !is_capped() {
+    if !is_capped(512) {
         return;
     }
     let (_, c) = crate::support::empty();

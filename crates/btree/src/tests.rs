@@ -103,7 +103,7 @@ proptest! {
                             assert_eq!(batch.latest(&Probe::new(&pair.0)), Some(change));
                         }
                     }
-                    stack.push(&mut batch, count * 200);
+                    stack.push(&mut batch, count as usize * 200);
                 }
                 Step::Claim(from, count) if job.is_none() && from < stack.layers().len() => {
                     job = Some(stack.claim(from..stack.layers().len().min(from + count)));

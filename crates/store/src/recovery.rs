@@ -39,7 +39,7 @@ struct Recovered<'a> {
 impl<'a> Recovered<'a> {
     fn new(files: &'a Files, version: Version, usage: Usage, horizon: Millis, overhead: Written) -> Self {
         let (changes, primary_key, old, new) = Default::default();
-        let draft = Draft::new(version.into(), 0);
+        let draft = Draft::for_replay(version.into());
         Self { files, draft, usage, horizon, overhead, sealed_at_entries: 0, changes, primary_key, old, new }
     }
 
@@ -233,6 +233,7 @@ pub(crate) fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Shared> {
         version: draft.version.clone(),
         horizon: Horizon::new(horizon, options.expiry_paused),
         unreported: None,
+        checked_since: options.clock.now(),
     };
     let shared = Shared {
         writable: writable.transpose()?,

@@ -19,6 +19,9 @@ use crate::version::Version;
 use crate::write::Packers;
 use crate::{Cause, Durability, Error, Options, Result, Snapshot, Written};
 
+/// A page that was checked may since have been evicted and read again.
+const CHECKS_HOLD_MILLIS: u64 = 60_000;
+
 /// The three kinds of numbered file.
 #[derive(Debug)]
 pub(crate) struct Files {
@@ -57,6 +60,8 @@ pub(crate) struct Front {
     pub horizon: Horizon,
     /// A failure in the background, which the next call reports.
     pub unreported: Option<String>,
+    /// No page counts as checked from before then.
+    pub checked_since: Millis,
 }
 
 /// What only the holder of the write lock touches.
@@ -193,7 +198,19 @@ impl Shared {
             return Err(Error::Stopped(failure));
         }
         let now = self.now();
-        Ok(Snapshot { version: front.version.clone(), horizon: front.horizon.raise(now), now, frame: None })
+        let snapshot = Snapshot { version: front.version.clone(), horizon: front.horizon.raise(now), now, frame: None };
+        self.distrust_old_checks(front, now);
+        Ok(snapshot)
+    }
+
+    /// Once a minute, has each page checked again at its next use.
+    #[inline]
+    pub fn distrust_old_checks(&self, mut front: MutexGuard<Front>, now: Millis) {
+        if now.abs_diff(front.checked_since) >= CHECKS_HOLD_MILLIS {
+            front.checked_since = now;
+            drop(front);
+            self.files.pager.files().all().iter().for_each(|file| file.forget_verified());
+        }
     }
 
     /// The published version, for upkeep to look at.

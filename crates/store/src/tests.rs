@@ -195,3 +195,32 @@ fn a_build_on_several_threads_that_spills_holds_every_entry() {
     let facts = snapshot.collection(NAMESPACE).unwrap().indexes[2].facts;
     assert_eq!((facts.added, facts.first_date), (600, 1000));
 }
+
+#[test]
+fn stacks_stay_short_during_a_compaction() {
+    let (disk, clock) = (SimDisk::new(1), TestClock::new(0));
+    let store = open(&disk, &clock);
+    store.create_indexes(NAMESPACE, &[]).unwrap();
+    (0..40).for_each(|round| insert(&store, round * 100..(round + 1) * 100, 1000));
+    store.finish_deferred_work().unwrap();
+    let watched = store.clone();
+    disk.observe(move |_, _| {
+        assert!(watched.snapshot().unwrap().collection(NAMESPACE).unwrap().primary().stack.trees().len() < 40);
+    });
+    store.compact().unwrap();
+    disk.observe(|_, _| ());
+    assert_eq!(documents(&store).len(), 4000);
+}
+
+#[test]
+fn only_the_drop_of_a_ttl_index_waits_for_the_sweep() {
+    let (disk, clock) = (SimDisk::new(1), TestClock::new(0));
+    let store = open(&disk, &clock);
+    store.create_indexes(NAMESPACE, &specs()).unwrap();
+    insert(&store, 0..10, 1000);
+    clock.set(1000);
+    for (index, swept) in [("code", 0), ("at", 10)] {
+        store.drop_indexes(NAMESPACE, &[index]).unwrap();
+        assert_eq!((store.status().expired_documents, documents(&store).len()), (swept, 0));
+    }
+}

@@ -70,6 +70,20 @@ fn a_flipped_bit_is_an_error_or_harmless_and_is_never_copied() {
 }
 
 #[test]
+fn a_page_is_checked_again_after_a_minute_even_with_no_background_thread() {
+    let (disk, clock) = (SimDisk::new(0), TestClock::new(0));
+    fill(&disk).close().unwrap();
+    let store = open_with(&disk, Options { read_only: true, ..options(&clock) }).unwrap();
+    read_by(&store, 0).unwrap();
+    for name in disk.list().unwrap().into_iter().filter(|name| name.ends_with(".pages")) {
+        let size = disk.open(&name, Access::Read).unwrap().size().unwrap();
+        (0..size).for_each(|offset| disk.flip_bit(&name, offset, 0).unwrap());
+    }
+    clock.set(60_000);
+    assert!(read_by(&store, 0).unwrap_err().to_string().contains("checksum"));
+}
+
+#[test]
 fn what_is_stored_twice_survives_the_loss_of_any_block() {
     let disk = SimDisk::new(0);
     let store = fill(&disk);

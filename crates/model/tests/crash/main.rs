@@ -10,4 +10,5 @@ mod random;
 mod space;
 mod support;
 mod syncs;
+mod threads;
 mod tour;

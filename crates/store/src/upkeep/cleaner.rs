@@ -9,6 +9,7 @@ use ebbdb_btree::Direction;
 use ebbdb_query::key::KeyRange;
 use ebbdb_wal::Position;
 
+use super::unless_full;
 use crate::document::{Address, as_document};
 use crate::shared::{Shared, Writable};
 use crate::usage::SegmentUsage;
@@ -180,6 +181,12 @@ impl Shared {
             writer.relocate(collection, primary_key, *from, as_document(document))?;
         }
         *end = writer.log_end();
-        writer.commit().map(|()| others_wrote)
+        let must_merge = writer.core_mut().pace.take_crowded() && !writer.core_mut().reserve.is_released();
+        writer.commit()?;
+        // Nothing else can merge until the cleaning ends, and its own commits add trees.
+        if must_merge {
+            unless_full(self.merge(self.writable()?, false, false))?;
+        }
+        Ok(others_wrote)
     }
 }

@@ -19,6 +19,11 @@ use ebbdb_ttl::{Expiring, Sweeper};
 use crate::Result;
 use crate::shared::Shared;
 
+/// For work that can wait until there is room: on a full disk, it counts as not done.
+pub(crate) fn unless_full(outcome: Result<bool>) -> Result<bool> {
+    outcome.or_else(|error| if error.is_full() { Ok(false) } else { Err(error) })
+}
+
 impl Shared {
     /// Does one piece of upkeep that is due, and says whether there was one.
     pub fn step(&self) -> Result<bool> {
@@ -50,9 +55,7 @@ impl Shared {
             let [first, second]: [&dyn Fn() -> Result<bool>; 2] =
                 if is_short_of_space { [&clean, &merge] } else { [&merge, &clean] };
             match first() {
-                Ok(false) if is_short_of_space => {
-                    second().or_else(|error| if error.is_full() { Ok(false) } else { Err(error) })
-                }
+                Ok(false) if is_short_of_space => unless_full(second()),
                 Ok(false) => second(),
                 Err(error) if error.is_full() => second(),
                 outcome => outcome,
@@ -61,15 +64,12 @@ impl Shared {
         self.stop_on_io(work())
     }
 
-    /// Waits for the merge that is under way, and makes the next one.
+    /// Waits a while for the merge that is under way, and if that ends, makes the next one.
     pub(crate) fn help_to_merge(&self) -> Result<()> {
         let writable = self.writable()?;
-        let _merging = writable.merging.lock();
+        let Some(_merging) = writable.merging.try_lock_for(pace::LONGEST_REST) else { return Ok(()) };
         self.check_open()?;
-        match self.stop_on_io(self.merge(writable, false, false)) {
-            Err(error) if !error.is_full() => Err(error),
-            _ => Ok(()),
-        }
+        unless_full(self.stop_on_io(self.merge(writable, false, false))).map(drop)
     }
 
     pub fn finish_deferred_work(&self) -> Result<()> {

@@ -1,4 +1,5 @@
-//! The three threads that run upkeep: the checkpointer, the tidier (merges and cleaning) and the sweeper.
+//! The threads that run upkeep: the checkpointer, the tidier (merges and cleaning), the sweeper, and the syncer of
+//! deferred commits.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -9,12 +10,11 @@ use std::time::{Duration, Instant};
 use crossbeam::channel::{Receiver, Sender, bounded};
 use ebbdb_ttl::Sweeper;
 
+use super::unless_full;
 use crate::shared::Shared;
-use crate::{Error, Result};
+use crate::{Durability, Error, Result};
 
 const TICK: Duration = Duration::from_secs(1);
-/// A page that was checked may since have been evicted and read again.
-const VERIFIED_FOR: Duration = Duration::from_secs(60);
 
 /// Wakes a sleeping thread.
 #[derive(Debug)]
@@ -39,11 +39,12 @@ pub(crate) struct Alarms {
     pub checkpointer: Alarm,
     pub tidier: Alarm,
     pub sweeper: Alarm,
+    syncer: Alarm,
 }
 
 impl Alarms {
     pub fn ring_all(&self) {
-        [&self.checkpointer, &self.tidier, &self.sweeper].into_iter().for_each(Alarm::ring);
+        [&self.checkpointer, &self.tidier, &self.sweeper, &self.syncer].into_iter().for_each(Alarm::ring);
     }
 }
 
@@ -51,22 +52,24 @@ pub(crate) fn spawn_threads(shared: &Arc<Shared>, threads: &mut Vec<JoinHandle<(
     let Some(writable) = shared.writable.as_ref().filter(|_| shared.options.background) else { return Ok(()) };
     let alarms = &writable.alarms;
     threads.push(spawn(shared, "checkpointer", &alarms.checkpointer, |shared| {
-        // With deferred durability, this is what syncs the log.
-        shared.writable()?.group.wait(shared.version().end.position)?;
-        shared.published.notify_all();
         Ok(if shared.tend_runs()? { Duration::ZERO } else { TICK })
     })?);
 
-    let (mut commits, mut last_commit, mut last_verified) = (0, Instant::now(), Instant::now());
+    if shared.options.durability == Durability::Deferred {
+        threads.push(spawn(shared, "syncer", &alarms.syncer, |shared| {
+            shared.writable()?.group.wait(shared.version().end.position)?;
+            shared.published.notify_all();
+            Ok(TICK)
+        })?);
+    }
+
+    let (mut commits, mut last_commit) = (0, Instant::now());
     threads.push(spawn(shared, "tidier", &alarms.tidier, move |shared| {
         let latest = shared.commits.load(Ordering::Relaxed);
         if std::mem::replace(&mut commits, latest) != latest {
             last_commit = Instant::now();
         }
-        if last_verified.elapsed() > VERIFIED_FOR {
-            shared.files.pager.files().all().iter().for_each(|file| file.forget_verified());
-            last_verified = Instant::now();
-        }
+        shared.distrust_old_checks(shared.front.lock(), shared.now());
         Ok(if shared.tidy(last_commit.elapsed() >= 2 * TICK)? { Duration::ZERO } else { TICK })
     })?);
 
@@ -76,7 +79,7 @@ pub(crate) fn spawn_threads(shared: &Arc<Shared>, threads: &mut Vec<JoinHandle<(
             let sleep = sweeper.step(shared)?;
             // A long sweep waits for the upkeep that it causes, so that the two together take only one core.
             if sleep.is_zero() {
-                shared.tend_runs()?;
+                unless_full(shared.tend_runs())?;
             }
             shared.sweeps.fetch_add(u64::from(!sleep.is_zero()), Ordering::Relaxed);
             Ok(sleep)

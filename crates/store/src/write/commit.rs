@@ -13,6 +13,7 @@ use parking_lot::RwLock;
 use super::{Draft, Writer};
 use crate::record::{COMMIT_HEADER_BYTES, FrameBuilder};
 use crate::shared::{Core, CoreGuard, Shared};
+use crate::upkeep::unless_full;
 use crate::usage::Effect;
 use crate::{Cause, Durability, Error, Result, Written};
 
@@ -35,18 +36,18 @@ impl Shared {
 
     /// Takes the write lock for a user, who gives way to upkeep that has fallen behind.
     fn lock_at_pace(&self) -> Result<CoreGuard<'_>> {
-        loop {
-            let mut core = self.lock_unless_behind()?;
-            if core.pace.take_merge() {
-                drop(core);
-                self.help_to_merge()?;
-            } else if let Some(rest) = core.pace.rest().filter(|_| self.options.background) {
-                drop(core);
-                thread::sleep(rest);
-            } else {
-                return Ok(core);
-            }
+        let mut core = self.lock_unless_behind()?;
+        if core.pace.take_merge() {
+            drop(core);
+            self.help_to_merge()?;
+        } else if let Some(rest) = core.pace.rest().filter(|_| self.options.background) {
+            drop(core);
+            thread::sleep(rest);
+        } else {
+            return Ok(core);
         }
+        // It gives way only once, or the commits of others could keep it waiting for ever.
+        self.lock_unless_behind()
     }
 
     /// Takes the write lock. If checkpoints have fallen behind, the writer first waits for one, or makes it.
@@ -57,10 +58,8 @@ impl Shared {
             return Ok(core);
         }
         drop(core);
-        match self.checkpoint_if_due() {
-            Err(error) if !error.is_full() => Err(error),
-            _ => self.lock_core(writable),
-        }
+        unless_full(self.checkpoint_if_due())?;
+        self.lock_core(writable)
     }
 
     /// Starts a commit, and says whether the clock has stepped back behind the horizon.

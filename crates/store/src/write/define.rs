@@ -155,7 +155,12 @@ impl Writer<'_> {
 
 impl Shared {
     pub fn drop_indexes(&self, namespace: &str, names: &[&str]) -> Result<()> {
-        let mut writer = self.begin_settled()?;
+        let mut writer = self.begin()?;
+        // Settling takes space, so it is spared unless a document could come back.
+        if writer.existing(namespace)?.indexes().any(|it| it.lifetime().is_some() && names.contains(&it.spec.name())) {
+            drop(writer);
+            writer = self.begin_settled()?;
+        }
         let collection = writer.existing(namespace)?.id;
         for &name in names {
             if name == IndexSpec::id().name() {

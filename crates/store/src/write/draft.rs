@@ -12,6 +12,7 @@ use ebbdb_btree::{Batch, Direction, Entry, Probe, Run, Stack};
 use ebbdb_query::key::KeyRange;
 use ebbdb_query::{ChangedFields, Keys};
 
+use super::entry_limit::EntryLimit;
 use crate::document::Address;
 use crate::record::{Purpose, Subject};
 use crate::upkeep::Backlog;
@@ -89,6 +90,7 @@ pub(crate) struct Draft {
     pub effects: Vec<Effect>,
     pub backlog: Backlog,
     quick_run_bytes: usize,
+    checks_limits: bool,
     old_keys: Keys,
     new_keys: Keys,
 }
@@ -101,7 +103,12 @@ impl Draft {
     /// It merges runs of up to `quick_run_bytes` as it is sealed.
     pub fn new(version: Arc<Version>, quick_run_bytes: usize) -> Self {
         let (batches, effects, backlog, old_keys, new_keys) = Default::default();
-        Self { version, batches, effects, backlog, quick_run_bytes, old_keys, new_keys }
+        Self { version, batches, effects, backlog, quick_run_bytes, checks_limits: true, old_keys, new_keys }
+    }
+
+    /// For changes that have been committed, and so cannot be refused.
+    pub fn for_replay(version: Arc<Version>) -> Self {
+        Self { checks_limits: false, ..Self::new(version, 0) }
     }
 
     pub fn version_mut(&mut self) -> &mut Version {
@@ -155,6 +162,7 @@ impl Draft {
             (Some(old), Some(new)) if collection.indexes.len() > 1 => ChangedFields::between(old, new),
             _ => ChangedFields::ALL,
         };
+        let mut limit = EntryLimit::new(collection, primary_key);
         let secondary = collection.indexes.iter().enumerate().skip(1);
         for (place, index) in secondary.filter(|(_, index)| changed.may_affect(&index.spec)) {
             let keys_of = |document: Option<&RawDocument>, keys: &mut Keys| match document {
@@ -170,6 +178,9 @@ impl Draft {
                 outcome => outcome?,
             }
             keys_of(new, &mut self.new_keys)?;
+            if let Some(new) = new.filter(|_| self.checks_limits) {
+                limit.check(new, &self.new_keys)?;
+            }
             changes.push_difference(place, &self.old_keys, &self.new_keys, true);
             changes.push_difference(place, &self.new_keys, &self.old_keys, false);
             if self.new_keys.array_fields() & !index.facts.array_fields != 0 {

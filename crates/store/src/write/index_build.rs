@@ -22,7 +22,7 @@ use crate::shared::{Shared, Writable};
 use crate::version::Version;
 use crate::{Cause, Collection, CollectionId, Error, Index, Result};
 
-const MAX_INDEXES: usize = 64;
+pub(super) const MAX_INDEXES: usize = 64;
 
 /// What [`Store::create_indexes`](crate::Store::create_indexes) did.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -4,6 +4,7 @@ use ebbdb_btree::{Batch, Direction, Entry, Layer, Stack, Tree};
 use ebbdb_query::Keys;
 use ebbdb_query::key::KeyRange;
 
+use super::entry_limit::EntryLimit;
 use crate::document::{Address, as_document};
 use crate::parallel::{CORES, map_in_parallel};
 use crate::shared::Shared;
@@ -62,8 +63,10 @@ impl Shared {
         while documents.advance()? {
             let Entry { key: primary_key, value, .. } = documents.entry();
             base.read(Address::decode(value), &mut bytes)?;
+            let mut limit = EntryLimit::new(collection, primary_key);
             for Sort { index, unsorted, .. } in &mut *sorts {
                 index.spec.keys(as_document(&bytes), &mut keys)?;
+                limit.check(as_document(&bytes), &keys)?;
                 index.facts.array_fields |= keys.array_fields();
                 for key in keys.iter() {
                     index.note_added(key);

@@ -3,6 +3,7 @@
 mod commit;
 mod define;
 mod draft;
+mod entry_limit;
 mod expiry;
 mod index_build;
 mod index_sort;

@@ -19,9 +19,6 @@ use crate::record::{FrameBuilder, Purpose, Reason, Subject};
 use crate::shared::{Core, CoreGuard, Shared, Writable};
 use crate::{Collection, CollectionId, Error, Result, Snapshot, Written};
 
-/// The index entries of one document may take this much in all.
-const MAX_KEY_BYTES: usize = 64 << 20;
-
 /// Buffers that each change reuses.
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
@@ -74,7 +71,7 @@ impl Writer<'_> {
         (self.draft.backlog.document_bytes + self.draft.backlog.buffer_bytes) as usize
     }
 
-    pub(super) fn core_mut(&mut self) -> &mut Core {
+    pub(crate) fn core_mut(&mut self) -> &mut Core {
         self.core.as_mut().expect("the commit is open")
     }
 
@@ -197,11 +194,6 @@ impl Writer<'_> {
             return Err(Error::query(Code::BSONObjectTooLarge, message));
         }
         self.draft.prepare(id, primary_key, old, Some(document), changes)?;
-        let added = changes.iter().filter(|(.., removed)| !removed);
-        if added.map(|(_, key, _)| key.len() + primary_key.len()).sum::<usize>() > MAX_KEY_BYTES {
-            let message = format!("the document's index entries pass the limit of {MAX_KEY_BYTES} bytes");
-            return Err(Error::query(Code::BSONObjectTooLarge, message));
-        }
         changes.undated.inspect(|&place| self.warn_of_undated(id, place, document));
         Ok(())
     }
