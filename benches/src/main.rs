@@ -90,7 +90,14 @@ fn run_single(Single { workload, engine, dir, docs }: Single, settings: Settings
         dir: &dir,
         docs,
         read_time: std::time::Duration::from_millis(settings.millis),
-        open: &|schema| opener(&engines::Setup { dir: &dir, schema, mongod }),
+        open: &|schema| {
+            opener(&engines::Setup {
+                dir: &dir,
+                schema,
+                mongod,
+                background_sweeps: workload == Workload::ExpireLatency,
+            })
+        },
         emit: &|phase, totals| {
             let (engine, shape, phase) = (engine.clone(), data::shape_label(&settings.shape), phase.to_owned());
             println!("{}", serde_json::json!(Row { engine, shape, docs, phase, totals }));

@@ -50,6 +50,12 @@ pub struct Totals {
     pub bytes: Option<u64>,
 }
 
+impl Totals {
+    pub fn of_wait(wait: Duration) -> Self {
+        Self { ops: Some(1), secs: Some(wait.as_secs_f64()), ..Self::default() }
+    }
+}
+
 pub struct Meter {
     device: Option<PathBuf>,
     process: PathBuf,

@@ -1,10 +1,13 @@
 //! ebbdb through its public library, with default settings. Building each query is part of its time.
 
+use std::thread;
+use std::time::Duration;
+
 use anyhow::{Result, ensure};
 use bson::{RawDocumentBuf, doc, rawdoc};
 use ebbdb::{Client, Collection, Database, OpenOptions, TestClock, WriteModel};
 
-use super::{Engine, PAGE, Schema, Setup, Visit, customer_and_total, group_by_customer};
+use super::{Account, Engine, PAGE, Schema, Setup, Visit, customer_and_total, group_by_customer};
 use crate::data::{START_MILLIS, SWEEP_MILLIS};
 use crate::fields::{Id, PENDING};
 
@@ -17,19 +20,22 @@ struct Ebbdb {
     schema: Schema,
     /// Used only for sessions, which must not expire until the sweep is timed.
     clock: TestClock,
+    background_sweeps: bool,
 }
 
 pub fn open(setup: &Setup) -> Result<Box<dyn Engine>> {
     let is_new = setup.dir.read_dir()?.next().is_none();
     let clock = TestClock::new(START_MILLIS - 1);
-    let client = match setup.schema {
-        Schema::Sessions => OpenOptions::new().clock(clock.clone()).sweeper(false).open(setup.dir)?,
+    let Setup { schema, background_sweeps, .. } = *setup;
+    let client = match schema {
+        Schema::Sessions => OpenOptions::new().clock(clock.clone()).sweeper(background_sweeps).open(setup.dir)?,
         Schema::Orders | Schema::Bare => ebbdb::open(setup.dir)?,
     };
     let database = client.database("bench");
-    let engine = Ebbdb { documents: database.collection(COLLECTION), client, database, schema: setup.schema, clock };
-    if is_new && setup.schema != Schema::Bare {
-        engine.build(setup.schema)?;
+    let engine =
+        Ebbdb { documents: database.collection(COLLECTION), client, database, schema, clock, background_sweeps };
+    if is_new && schema != Schema::Bare {
+        engine.build(schema)?;
     }
     Ok(Box::new(engine))
 }
@@ -38,6 +44,10 @@ impl Ebbdb {
     fn build(&self, schema: Schema) -> Result<()> {
         self.database.run_command(doc! { "createIndexes": COLLECTION, "indexes": schema.indexes() })?;
         Ok(())
+    }
+
+    fn unswept(&self) -> Result<u64> {
+        Ok(self.client.stats()?.collections.iter().map(|collection| collection.unswept).sum())
     }
 
     fn find_one(&self, filter: RawDocumentBuf, visit: Visit) -> Result<()> {
@@ -105,11 +115,27 @@ impl Engine for Ebbdb {
 
     fn start_expiry(&self) -> Result<()> {
         self.clock.set(SWEEP_MILLIS);
-        Ok(())
+        // This wakes the sweeper, which can't see a test clock move.
+        Ok(self.client.resume_expiry()?)
     }
 
     fn sweep(&self, limit: usize) -> Result<usize> {
-        Ok(self.client.sweep(limit)?)
+        if !self.background_sweeps {
+            return Ok(self.client.sweep(limit)?);
+        }
+        let before = self.unswept()?;
+        while before > 0 && self.unswept()? == before {
+            thread::sleep(Duration::from_millis(20));
+        }
+        Ok((before - self.unswept()?) as usize)
+    }
+
+    fn has_background_sweeper(&self) -> bool {
+        self.background_sweeps
+    }
+
+    fn account(&self) -> Result<Option<Account>> {
+        Ok(Some(Account { written_bytes: self.client.stats()?.written.total, unswept: self.unswept()? }))
     }
 
     fn settle(&self) -> Result<()> {

@@ -70,6 +70,8 @@ pub struct Setup<'a> {
     pub dir: &'a Path,
     pub schema: Schema,
     pub mongod: Option<&'a Path>,
+    /// Whether ebbdb sweeps in the background, as by default. If not, it waits to be asked, as the libraries do.
+    pub background_sweeps: bool,
 }
 
 /// The kind of document, and its indexes.
@@ -101,6 +103,13 @@ impl Schema {
     fn unique_field(self) -> &'static bson::raw::CStr {
         if self == Self::Sessions { bson::raw::cstr!("token") } else { bson::raw::cstr!("orderRef") }
     }
+}
+
+/// What an engine says of itself.
+pub struct Account {
+    pub written_bytes: u64,
+    /// Documents that have expired and are hidden, but not deleted.
+    pub unswept: u64,
 }
 
 /// Receives each document found.
@@ -140,8 +149,16 @@ pub trait Engine: Sync {
         Ok(())
     }
 
-    /// Deletes up to `limit` expired sessions, and returns how many. A server chooses its own batches.
+    /// Deletes up to `limit` expired sessions, and returns how many. A background sweeper is only watched.
     fn sweep(&self, limit: usize) -> Result<usize>;
+
+    fn has_background_sweeper(&self) -> bool {
+        false
+    }
+
+    fn account(&self) -> Result<Option<Account>> {
+        Ok(None)
+    }
 
     /// Does all the work that was put off: checkpoints, flushes, and the merges that they set off.
     fn settle(&self) -> Result<()>;

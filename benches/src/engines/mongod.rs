@@ -204,6 +204,10 @@ impl Engine for Mongod {
         Ok(before - after)
     }
 
+    fn has_background_sweeper(&self) -> bool {
+        true
+    }
+
     fn settle(&self) -> Result<()> {
         self.admin(rawdoc! { "fsync": 1 }).map(drop)
     }

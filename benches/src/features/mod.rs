@@ -15,7 +15,7 @@ mod tickets;
 mod tools;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::{self, Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
@@ -35,7 +35,7 @@ const DATABASE: &str = "bench";
 
 #[derive(Args)]
 pub struct Features {
-    /// MongoDB's server, with `mongoexport` beside it
+    /// MongoDB's server, with its database tools beside it
     #[arg(long, value_name = "PATH")]
     mongod: PathBuf,
     /// MongoDB's shell, the peer of ebbdb's where many documents become JavaScript [default: the bare wire client]
@@ -185,19 +185,18 @@ impl Features {
         let (dir, scratch) = (self.scratch()?, self.scratch()?);
         let server = Server::mongod(&self.mongod, dir.path(), dataset.needs_replica_set)?;
         load(&server, dataset)?;
-        server.admin(doc! { "fsync": 1 })?;
-        measure(&server, &dataset.warm_up, Limit::Repeats(1))?;
+        let settle = || {
+            server.admin(doc! { "fsync": 1 })?;
+            measure(&server, &dataset.warm_up, Limit::Repeats(1))
+        };
+        settle()?;
         let mongosh =
             self.mongosh.as_ref().map(|program| shell::mongosh(program, server.address, &scratch)).transpose()?;
-        let site = tools::Site {
-            server: &server,
-            dir: dir.path(),
-            scratch: &scratch,
-            mongosh: self.mongosh.as_deref(),
-            mongoexport: &self.mongod.with_file_name("mongoexport"),
-        };
+        let site =
+            tools::Site { server: &server, dir: dir.path(), scratch: &scratch, mongod: &path::absolute(&self.mongod)? };
         for tool in tools {
             peer.tools.insert(tool.name.into(), tool.time_peer(&site)?);
+            settle()?;
         }
         for scenario in &scenarios {
             let timing = measure(&server, scenario, Limit::Time(Duration::from_millis(self.millis)))?;

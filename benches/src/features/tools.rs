@@ -1,8 +1,8 @@
-//! The command-line tools for upkeep, each beside what does its job in MongoDB.
+//! The command-line tools, each beside what does its job in MongoDB.
 //!
 //! ebbdb's time includes starting a process and opening the folder. MongoDB's server is already running, and warm.
 
-use std::path::Path;
+use std::path::{self, Path};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -11,15 +11,22 @@ use bson::{Document, doc};
 use tempfile::TempDir;
 
 use super::commands::aggregate;
+use super::copy_files;
 use super::measure::{Answer, Interface};
 use super::servers::Server;
-use super::{copy_files, shell};
 
+type Peer = fn(&Site) -> Result<()>;
+
+#[derive(Clone)]
 pub struct Tool {
     /// The subcommand follows `ebbdb `.
     pub name: &'static str,
+    /// Those after the database's folder. Paths are in a scratch folder.
+    arguments: &'static str,
+    /// The tool that makes its input, which is not timed.
+    input: Option<Box<Tool>>,
     pub peer_name: &'static str,
-    peer: fn(&Site) -> Result<()>,
+    peer: Peer,
 }
 
 /// A running MongoDB.
@@ -27,8 +34,7 @@ pub struct Site<'a> {
     pub server: &'a Server,
     pub dir: &'a Path,
     pub scratch: &'a TempDir,
-    pub mongosh: Option<&'a Path>,
-    pub mongoexport: &'a Path,
+    pub mongod: &'a Path,
 }
 
 impl Site<'_> {
@@ -36,11 +42,11 @@ impl Site<'_> {
         self.server.call(&[self.server.prepare(command)?], &mut Answer::default())
     }
 
-    /// As `ebbdb stats` is a whole process, so is its peer, if there is one to run.
-    fn statistics(&self) -> Result<()> {
-        let Some(program) = self.mongosh else { return self.send(doc! { "collStats": "sessions" }) };
-        let mut mongosh = shell::mongosh(program, self.server.address, self.scratch)?;
-        output_of(mongosh.args(["--eval", "db.sessions.stats()"])).map(drop)
+    /// Runs one of MongoDB's tools in the scratch folder.
+    fn run(&self, tool: &str, arguments: &str) -> Result<()> {
+        let mut command = Command::new(self.mongod.with_file_name(tool));
+        command.arg(format!("--host={}", self.server.address)).arg("--quiet").args(arguments.split(' '));
+        output_of(command.current_dir(self.scratch).stdout(Stdio::null())).map(drop)
     }
 
     fn forecast(&self) -> Result<()> {
@@ -57,38 +63,52 @@ impl Site<'_> {
 }
 
 /// For a collection called `sessions`.
-pub fn upkeep() -> Vec<Tool> {
-    let check = |site: &Site| site.send(doc! { "validate": "sessions", "full": true });
+pub fn all() -> Vec<Tool> {
+    let tool = |name, arguments, peer_name, peer| Tool { name, arguments, input: None, peer_name, peer };
+    let check: Peer = |site| site.send(doc! { "validate": "sessions", "full": true });
     // MongoDB's own `compact` moves only the blocks at the end of a file. This rewrites documents and indexes.
-    let rewrite = |site: &Site| site.send(aggregate("sessions", [doc! { "$out": "sessions" }]));
+    let rewrite: Peer = |site| site.send(aggregate("sessions", [doc! { "$out": "sessions" }]));
+    let export = tool("ebbdb export", "bench.sessions out.json", "`mongoexport`", |site| {
+        site.run("mongoexport", "--db=bench --collection=sessions --out=out.json")
+    });
+    let import = tool("ebbdb import", "imported.sessions out.json", "`mongoimport`", |site| {
+        site.run("mongoimport", "--db=imported --collection=sessions --numInsertionWorkers=2 out.json")
+    });
+    let dump = tool("ebbdb dump", "out", "`mongodump`", |site| site.run("mongodump", "--db=bench --out=out"));
+    let restore = tool("ebbdb restore", "out/bench --db=restored", "`mongorestore`", |site| {
+        site.run("mongorestore", "--db=restored --numInsertionWorkersPerCollection=2 out/bench")
+    });
     vec![
-        Tool { name: "ebbdb stats", peer_name: "`stats()`", peer: |site| site.statistics() },
-        Tool { name: "ebbdb ttl", peer_name: "`$group` by day", peer: |site| site.forecast() },
-        Tool { name: "ebbdb backup", peer_name: "`fsyncLock`, copy", peer: |site| site.copy() },
-        Tool { name: "ebbdb check", peer_name: "`validate`", peer: check },
-        Tool { name: "ebbdb compact", peer_name: "`$out` to itself", peer: rewrite },
+        tool("ebbdb stats", "", "`collStats`", |site| site.send(doc! { "collStats": "sessions" })),
+        tool("ebbdb ttl", "", "`$group` by day", |site| site.forecast()),
+        tool("ebbdb backup", "copy", "`fsyncLock`, copy", |site| site.copy()),
+        tool("ebbdb check", "", "`validate`", check),
+        tool("ebbdb salvage", "copy", "`$out` to itself", rewrite),
+        tool("ebbdb compact", "", "`$out` to itself", rewrite),
+        export.clone(),
+        dump.clone(),
+        Tool { input: Some(export.into()), ..import },
+        Tool { input: Some(dump.into()), ..restore },
     ]
 }
 
 /// For a replica set with a collection called `accounts`.
 pub fn changes() -> Tool {
-    let peer = |site: &Site| {
-        let mut export = Command::new(site.mongoexport);
-        export.arg(format!("--host={}", site.server.address)).args(["--db=local", "--collection=oplog.rs", "--quiet"]);
-        output_of(export.stdout(Stdio::null())).map(drop)
-    };
-    Tool { name: "ebbdb changes", peer_name: "`mongoexport` of the oplog", peer }
+    let peer: Peer = |site| site.run("mongoexport", "--db=local --collection=oplog.rs");
+    Tool { name: "ebbdb changes", arguments: "", input: None, peer_name: "`mongoexport` of the oplog", peer }
 }
 
 impl Tool {
     pub fn time(&self, binary: &Path, dir: &Path, scratch: &TempDir) -> Result<Duration> {
-        let (mut command, subcommand) = (Command::new(binary), self.name.trim_prefix("ebbdb "));
-        command.arg(subcommand).arg(dir).args((subcommand == "backup").then(|| scratch.path().join("copy")));
+        self.input.as_ref().map(|input| input.time(binary, dir, scratch)).transpose()?;
+        let mut command = Command::new(path::absolute(binary)?);
+        command.arg(self.name.trim_prefix("ebbdb ")).arg(path::absolute(dir)?).args(self.arguments.split_whitespace());
         let started = Instant::now();
-        output_of(command.stdout(Stdio::null())).map(|_| started.elapsed())
+        output_of(command.current_dir(scratch).stdout(Stdio::null())).map(|_| started.elapsed())
     }
 
     pub fn time_peer(&self, site: &Site) -> Result<Duration> {
+        self.input.as_ref().map(|input| input.time_peer(site)).transpose()?;
         let started = Instant::now();
         (self.peer)(site).map(|()| started.elapsed()).context(self.peer_name)
     }

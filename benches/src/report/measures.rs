@@ -15,6 +15,7 @@ enum Formula {
     Mebibytes(&'static str),
     StoredPerDocument,
     Amplification,
+    LedgerAmplification,
     WrittenPerEntry,
 }
 
@@ -33,6 +34,7 @@ pub const MEASURES: &[Measure] = {
         measure("Load, three indexes (docs/s)", PerSecond("load+settle")),
         measure("Load, no index (docs/s)", PerSecond("load_bare+settle")),
         measure("Write amplification of the load", Amplification),
+        measure("The same, by ebbdb's ledger", LedgerAmplification),
         measure("Written per index entry (B)", WrittenPerEntry),
         measure("On disk per document (B)", StoredPerDocument),
         measure("Single commits, 1 thread (/s)", PerSecond("commit_1")),
@@ -55,6 +57,11 @@ pub const MEASURES: &[Measure] = {
         measure("Written per expiry (B)", WrittenEach("expire+settle")),
         measure("Sweep in large batches (docs/s)", PerSecond("expire_big+settle")),
         measure("Sweep, scattered (docs/s)", PerSecond("expire_scattered+settle")),
+        measure("Sweep beside a client (docs/s)", PerSecond("expire_loaded")),
+        measure("Its reads before the sweep, p99 (ms)", MillisEach("before_sweep:read_p99")),
+        measure("Its reads during the sweep, p99 (ms)", MillisEach("during_sweep:read_p99")),
+        measure("Its inserts before the sweep, p99 (ms)", MillisEach("before_sweep:insert_p99")),
+        measure("Its inserts during the sweep, p99 (ms)", MillisEach("during_sweep:insert_p99")),
         measure("Count without an index (ms)", MillisEach("count_pending")),
         measure("Group by customer (ms)", MillisEach("group_by_customer")),
         measure("Build three indexes (ms)", MillisEach("create_indexes")),
@@ -91,6 +98,7 @@ impl Measure {
             Formula::Mebibytes(phase) => size(phase)? / f64::from(1 << 20),
             Formula::StoredPerDocument => size("load:size")? / ops("load")?,
             Formula::Amplification => written("load+settle")? / size("bson")?,
+            Formula::LedgerAmplification => size("load:ledger")? / size("bson")?,
             Formula::WrittenPerEntry => {
                 (written("load+settle")? - written("load_bare+settle")?) / ops("index_entries")?
             }

@@ -57,6 +57,8 @@ pub enum Workload {
     ExpireBig,
     /// Sweeps a random half of the sessions, in commits of 1000
     ExpireScattered,
+    /// Reads and inserts in turn, before and during a sweep in the background. For ebbdb and MongoDB
+    ExpireLatency,
     /// Only if named: watches the heap and the longest waits through a load, an index build and random access
     Scale,
 }
@@ -110,6 +112,7 @@ impl Run<'_> {
             Workload::Expire => self.expire("expire", 1000, false),
             Workload::ExpireBig => self.expire("expire_big", 50_000, false),
             Workload::ExpireScattered => self.expire("expire_scattered", 1000, true),
+            Workload::ExpireLatency => self.expire_latency(),
             Workload::Scale => self.scale(),
         }
     }
@@ -144,7 +147,12 @@ impl Run<'_> {
             (self.emit)(&format!("{phase}+settle"), meter.totals(ops));
         }
         // Some engines delete their spent logs only when they next open.
-        (self.open)(schema)?.close()?;
+        let engine = (self.open)(schema)?;
+        if let Some(account) = engine.account()? {
+            ensure!(account.unswept == 0, "some sessions were hidden, and not deleted");
+            (self.emit)(&format!("{phase}:ledger"), Totals { bytes: Some(account.written_bytes), ..Totals::default() });
+        }
+        engine.close()?;
         let bytes = Some(meter::size_on_disk(self.dir)?);
         (self.emit)(&format!("{phase}:size"), Totals { bytes, ..Totals::default() });
         Ok(())

@@ -28,7 +28,7 @@ impl Longest {
     }
 
     fn totals(&self) -> Totals {
-        Totals { ops: Some(1), secs: Some(self.0.as_secs_f64()), ..Totals::default() }
+        Totals::of_wait(self.0)
     }
 }
 

@@ -65,11 +65,19 @@ impl Engine for Cheat {
     }
 
     fn sweep(&self, limit: usize) -> Result<usize> {
-        self.honest.sweep(limit)
+        if self.fault == "sweep" { Ok(0) } else { self.honest.sweep(limit) }
+    }
+
+    fn has_background_sweeper(&self) -> bool {
+        self.honest.has_background_sweeper()
+    }
+
+    fn account(&self) -> Result<Option<engines::Account>> {
+        self.honest.account()
     }
 
     fn settle(&self) -> Result<()> {
-        self.honest.settle()
+        if self.fault == "sweep" { Ok(()) } else { self.honest.settle() }
     }
 }
 
@@ -78,7 +86,12 @@ fn perform(workload: Workload, shape: &str, fault: &'static str) -> Result<Vec<S
     let dir = tempfile::tempdir()?;
     let phases = RefCell::new(Vec::new());
     let open = |schema| -> Result<Box<dyn Engine>> {
-        let honest = engines::find("ebbdb")?(&Setup { dir: dir.path(), schema, mongod: None })?;
+        let honest = engines::find("ebbdb")?(&Setup {
+            dir: dir.path(),
+            schema,
+            mongod: None,
+            background_sweeps: workload == ExpireLatency,
+        })?;
         Ok(Box::new(Cheat { honest, fault }))
     };
     let emit = |phase: &str, _| phases.borrow_mut().push(phase.to_owned());
@@ -102,6 +115,7 @@ fn ebbdb_passes_on_each_shape() {
         (CreateIndexes, "orders", "create_indexes"),
         (Queue, "orders", "queue_end"),
         (ExpireScattered, "orders", "expire_scattered:size"),
+        (ExpireLatency, "orders", "expire_loaded"),
         (Scale, "orders", "scale_random:heap"),
     ] {
         assert_eq!(perform(workload, shape, "").unwrap().last().unwrap(), last_phase);
@@ -124,6 +138,8 @@ fn a_wrong_answer_fails_the_workload() {
         (Queue, "set_status", "oldest pending"),
         (Scale, "set_status", "does not read back"),
         (Expire, "start_expiry", "wrong number"),
+        (Expire, "sweep", "hidden"),
+        (ExpireLatency, "start_expiry", "too soon"),
         (Expire, "by_unique", "wrong sessions"),
     ] {
         let error = perform(workload, "orders", fault).unwrap_err().to_string();

@@ -58,7 +58,7 @@ pub fn sessions(docs: i32) -> Dataset {
         })
         .at_most(5),
     ];
-    Dataset { tools: tools::upkeep(), ..Dataset::new("sessions", load, scenarios) }
+    Dataset { tools: tools::all(), ..Dataset::new("sessions", load, scenarios) }
 }
 
 /// A tenth as many as the scale. Only a replica set has transactions and a log of changes.
