@@ -1,16 +1,18 @@
 //! The change feed.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::marker::PhantomData;
+use std::str::FromStr;
 use std::time::{Duration, Instant};
 
 use bson::{Bson, DateTime, Document};
-use ebbdb_store::{ChangeKind, Error as StoreError, Reason, Start};
+use ebbdb_store::{ChangeKind, Error as StoreError, Reason, Start, Token};
 use serde::de::DeserializeOwned;
 
 use crate::encoding::decode;
 use crate::namespace::{self, Namespace};
-use crate::{Client, Collection, Database, Result, ResumeToken, Retention};
+use crate::{Client, Collection, Database, Error, Result, Retention};
 
 impl Client {
     /// Describes a feed of the changes to every collection, but those whose names start with `system.`.
@@ -121,7 +123,7 @@ impl<T> Watch<T> {
 
     /// Starts after the change that had this token, also in a later run of the program.
     pub fn resume_after(self, token: ResumeToken) -> Self {
-        Self { start: Start::After(token), ..self }
+        Self { start: Start::After(token.0), ..self }
     }
 
     /// Starts as far back as the log is complete.
@@ -142,6 +144,33 @@ impl<T> Watch<T> {
     pub fn run(self) -> Result<ChangeStream<T>> {
         let (scope, feed) = (self.scope?, self.client.store().watch(self.start)?);
         Ok(ChangeStream { feed, scope, has_ended: false, _client: self.client, item: PhantomData })
+    }
+}
+
+/// A place in the feed, which stays valid across restarts. Store it as text.
+///
+/// ```
+/// # ebbdb::example!(client, orders);
+/// use ebbdb::{ErrorKind, ResumeToken};
+/// let token = client.watch().run()?.resume_token();
+/// assert_eq!(token.to_string().parse::<ResumeToken>()?, token);
+/// assert_eq!("yesterday".parse::<ResumeToken>().unwrap_err().kind(), ErrorKind::Invalid);
+/// # Ok::<(), ebbdb::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ResumeToken(Token);
+
+impl fmt::Display for ResumeToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl FromStr for ResumeToken {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(Self(text.parse()?))
     }
 }
 
@@ -218,7 +247,7 @@ impl<T: DeserializeOwned + 'static> ChangeStream<T> {
     /// Resumes the feed after all that it has returned or passed over. It moves on even while this feed's collections
     /// are quiet, so it outlasts the token of the last change.
     pub fn resume_token(&self) -> ResumeToken {
-        self.feed.token()
+        ResumeToken(self.feed.token())
     }
 
     fn next_in_scope(&mut self, patience: Duration) -> ebbdb_store::Result<Option<ebbdb_store::Change>> {
@@ -265,7 +294,7 @@ fn convert<T: DeserializeOwned + 'static>(change: ebbdb_store::Change) -> Result
         ChangeKind::Rename(to) => Operation::Rename(to),
     };
     Ok(Change {
-        token: change.token,
+        token: ResumeToken(change.token),
         time: DateTime::from_millis(change.time),
         namespace: change.namespace,
         operation,

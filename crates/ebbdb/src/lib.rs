@@ -78,16 +78,14 @@ pub use action::bulk::WriteModel;
 #[doc(hidden)]
 pub use aggregate::collections_read_by;
 pub use bson;
-pub use changes::{Change, ChangeStream, DeleteReason, Operation, Watch};
+pub use changes::{Change, ChangeStream, DeleteReason, Operation, ResumeToken, Watch};
 pub use client::Client;
 pub use collection::Collection;
 #[doc(hidden)]
 pub use command::Session;
 pub use cursor::Cursor;
 pub use database::Database;
-pub use ebbdb_store::{
-    CheckReport, Durability, Problem, Retention, SalvageReport, SalvagedCollection, Token as ResumeToken,
-};
+pub use ebbdb_store::{CheckReport, Durability, Problem, Retention, SalvageReport, SalvagedCollection};
 pub use ebbdb_ttl::{Clock, TestClock};
 pub use encoding::{IntoDocument, IntoUpdate};
 pub use error::{BulkWriteFailure, DuplicateKey, Error, ErrorKind, Result};
