@@ -3,7 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use bson::raw::cstr;
 use bson::{Document, RawBson, RawDocumentBuf, rawdoc};
 use ebbdb::{Change, DeleteReason, Operation, ResumeToken, Watch};
@@ -82,6 +82,7 @@ fn describe(change: Change<RawDocumentBuf>) -> Result<RawDocumentBuf> {
         Operation::Delete(DeleteReason::Evicted) => ("delete", Some((cstr!("reason"), "evicted".into()))),
         Operation::Drop => ("drop", None),
         Operation::Rename(to) => ("rename", Some((cstr!("to"), to))),
+        other => bail!("cannot print the operation {other:?}"),
     };
     line.append(cstr!("operation"), operation);
     if let Some((name, text)) = detail {

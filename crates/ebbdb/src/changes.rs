@@ -195,6 +195,7 @@ pub struct Change<T> {
 
 /// What a [`Change`] did.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Operation {
     /// It inserted a document.
     Insert,
@@ -210,6 +211,7 @@ pub enum Operation {
 
 /// Why a document was deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum DeleteReason {
     /// A write asked for it.
     User,

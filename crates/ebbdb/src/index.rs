@@ -176,6 +176,7 @@ impl IndexOptionsBuilder {
 /// # Ok::<(), ebbdb::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Hint {
     /// The index with these fields. `{ "$natural": 1 }` or `-1` scans the collection.
     Keys(Document),
