@@ -51,14 +51,6 @@ macro_rules! codes {
         }
 
         impl Code {
-            /// The code that has this number.
-            pub fn from_number(number: i32) -> Self {
-                match number {
-                    $($number => Self::$name,)*
-                    _ => Self::Location(number),
-                }
-            }
-
             /// The `code` of a reply.
             pub fn number(self) -> i32 {
                 match self {
