@@ -10,7 +10,7 @@ use bson::Decimal128;
 use crate::{Kind, Value};
 
 const DIGITS: u32 = 34;
-const EXPONENT_BIAS: i32 = 6176;
+pub(crate) const EXPONENT_BIAS: i32 = 6176;
 const TWO_TO_53: u64 = 1 << 53;
 const TWO_TO_63: f64 = (1u64 << 63) as f64;
 

@@ -56,5 +56,5 @@ pub use pattern::Pattern;
 pub use projection::Projection;
 pub use sort::SortSpec;
 pub use update::{Update, split_stage};
-pub use validate::{MAX_DEPTH, MAX_DOCUMENT_BYTES, MAX_MESSAGE_BYTES, validate, validate_to_depth};
+pub use validate::{MAX_DEPTH, MAX_DOCUMENT_BYTES, MAX_MESSAGE_BYTES, MAX_WRITES, validate, validate_to_depth};
 pub use value::{Value, ValueBuf};

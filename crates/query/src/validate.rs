@@ -15,6 +15,9 @@ pub const MAX_DOCUMENT_BYTES: usize = 16 * 1024 * 1024;
 /// The size of the largest command, with the documents that travel beside it.
 pub const MAX_MESSAGE_BYTES: usize = 48_000_000;
 
+/// How many inserts, updates or deletes one command may hold.
+pub const MAX_WRITES: usize = 100_000;
+
 /// Checks that `bytes` are one well-formed document, at most [`MAX_DEPTH`] deep, whose text is all UTF-8.
 /// Its size is not checked.
 #[inline]

@@ -3,16 +3,14 @@
 use std::borrow::Cow;
 
 use bson::RawDocument;
-use ebbdb_query::{Builder, Kind, Value, ValueBuf, fail, validate_to_depth};
+use ebbdb_query::{Builder, Kind, MAX_WRITES, Value, ValueBuf, fail, validate_to_depth};
 
 use super::arguments::Arguments;
 use super::{Command, describe, number};
-use crate::encoding::Encoded;
-use crate::encoding::MAX_REQUEST_DEPTH;
+use crate::encoding::{Encoded, MAX_REQUEST_DEPTH};
 use crate::operation::{Change, EmptyTimestamps, Modification, Query, Report, Write, WriteOptions, as_document};
 use crate::{Error, Result, ReturnDocument};
 
-const MAX_WRITES: usize = 100_000;
 /// Past this size of a reply, errors go without their text, so that it stays within 16 MiB.
 const MAX_ERROR_BYTES: usize = 1 << 20;
 

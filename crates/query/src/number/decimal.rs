@@ -5,8 +5,9 @@
 use bson::Decimal128;
 use dec::{Context, Rounding};
 
+use crate::exact::EXPONENT_BIAS;
+
 const PRECISION: usize = 34;
-const EXPONENT_BIAS: i32 = 6176;
 const COEFFICIENT_BITS: u32 = 113;
 /// The five bits after the sign that mark the special values in BSON.
 const INFINITY_BITS: u128 = 0b11110;

@@ -2,7 +2,7 @@
 
 use bson::{DateTime, Document, Uuid, doc};
 use ebbdb::Result;
-use ebbdb_query::{MAX_DOCUMENT_BYTES, MAX_MESSAGE_BYTES, Value};
+use ebbdb_query::{MAX_DOCUMENT_BYTES, MAX_MESSAGE_BYTES, MAX_WRITES, Value};
 
 use super::{Caller, Command};
 use crate::scram::MECHANISM;
@@ -18,7 +18,7 @@ pub(super) fn hello(caller: &mut Caller, command: Command) -> Result<Document> {
         (if command.name == "hello" { "isWritablePrimary" } else { "ismaster" }): true,
         "maxBsonObjectSize": MAX_DOCUMENT_BYTES as i32,
         "maxMessageSizeBytes": MAX_MESSAGE_BYTES as i32,
-        "maxWriteBatchSize": 100_000,
+        "maxWriteBatchSize": MAX_WRITES as i32,
         "localTime": DateTime::from_millis(options.clock.now()),
         "logicalSessionTimeoutMinutes": SESSION_TIMEOUT_MINUTES,
         "connectionId": caller.connection as i32,
