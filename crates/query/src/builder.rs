@@ -19,7 +19,7 @@ use crate::{Kind, Value, ValueBuf};
 pub struct Builder {
     bytes: Vec<u8>,
     innermost: Level,
-    outer: SmallVec<[Level; 4]>,
+    outer: SmallVec<Level, 4>,
 }
 
 /// A document or array that is still open.

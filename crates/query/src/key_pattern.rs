@@ -86,7 +86,7 @@ pub(crate) fn for_each_key<'a>(
     Ok(arrays)
 }
 
-type Row<'a> = SmallVec<[Reached<'a>; 4]>;
+type Row<'a> = SmallVec<Reached<'a>, 4>;
 
 fn open_array<'a>(
     fields: &[KeyField],
@@ -103,8 +103,8 @@ fn open_array<'a>(
             fields[first].path
         );
     }
-    let mut row = Row::from_slice(reached);
-    let mut per_element = SmallVec::<[_; 4]>::new();
+    let mut row = Row::from(reached);
+    let mut per_element = SmallVec::<_, 4>::new();
     waiting.try_for_each(|(i, _, rest)| -> Result<()> {
         match rest.map(|rest| at_position(array, rest)).transpose()?.flatten() {
             Some(positioned) => row[i] = positioned,

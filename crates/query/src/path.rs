@@ -10,7 +10,7 @@ use crate::{MAX_DEPTH, Result, Value, fail};
 /// A short path needs no allocation.
 #[derive(Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Path {
-    text: SmallVec<[u8; 24]>,
+    text: SmallVec<u8, 24>,
     dotted: bool,
 }
 
@@ -23,7 +23,7 @@ impl Path {
         if dots >= MAX_DEPTH {
             fail!(Overflow, "a path has {} parts, and the limit is {MAX_DEPTH}", dots + 1);
         }
-        Ok(Self { text: SmallVec::from_slice(text), dotted: dots > 0 })
+        Ok(Self { text: SmallVec::from(text), dotted: dots > 0 })
     }
 
     /// The whole path.

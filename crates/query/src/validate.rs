@@ -30,7 +30,7 @@ pub fn validate_to_depth(bytes: &[u8], max_depth: usize) -> Result<&RawDocument>
     let Ok(document) = RawDocument::from_bytes(bytes) else {
         fail!(InvalidBSON, "invalid BSON: {} bytes don't agree with the document's length and ending", bytes.len());
     };
-    let mut outer = SmallVec::<[Fields; 8]>::new();
+    let mut outer = SmallVec::<Fields, 8>::new();
     let mut fields = Fields::new(bytes);
     loop {
         let offset = fields.rest().as_ptr().addr() - bytes.as_ptr().addr();

@@ -276,20 +276,20 @@ fn invalid(error: bson::error::Error) -> Error {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct ValueBuf {
     kind: Kind,
-    bytes: SmallVec<[u8; 24]>,
+    bytes: SmallVec<u8, 24>,
 }
 
 impl ValueBuf {
     /// A copy of the value that `bytes` encode.
     #[inline]
     pub fn new(kind: Kind, bytes: &[u8]) -> Self {
-        Self { kind, bytes: SmallVec::from_slice(bytes) }
+        Self { kind, bytes: SmallVec::from(bytes) }
     }
 
     /// The value that `bytes` encode.
     #[inline]
     pub fn from_vec(kind: Kind, bytes: Vec<u8>) -> Self {
-        Self { kind, bytes: SmallVec::from_vec(bytes) }
+        Self { kind, bytes: SmallVec::from(bytes) }
     }
 
     /// A date, in milliseconds since 1970.
@@ -331,8 +331,8 @@ conversions! {
     RawDocumentBuf => |value| Self::from_vec(Kind::Document, value.into_bytes());
     &str => |text| {
         let mut bytes = SmallVec::with_capacity(text.len() + 5);
-        bytes.extend_from_slice(&(text.len() as u32 + 1).to_le_bytes());
-        bytes.extend_from_slice(text.as_bytes());
+        bytes.extend_from_slice_copy(&(text.len() as u32 + 1).to_le_bytes());
+        bytes.extend_from_slice_copy(text.as_bytes());
         bytes.push(0);
         Self { kind: Kind::String, bytes }
     };

@@ -11,7 +11,7 @@ use super::{Grouping, State};
 use crate::expression::finish_bytes;
 use crate::{Builder, Fields, Kind, Result, Value, ValueBuf, key};
 
-type Key = SmallVec<[u8; 16]>;
+type Key = SmallVec<u8, 16>;
 
 /// The groups of some documents, numbered in their order of appearance.
 #[derive(Debug)]
@@ -92,7 +92,7 @@ impl Groups {
         for accumulator in &self.grouping.accumulators {
             self.heap_bytes += self.states.push_mut(accumulator.reducer.start()).heap_bytes();
         }
-        self.ids.insert_full(Key::from_slice(&self.key), id.into()).0
+        self.ids.insert_full(Key::from(&self.key[..]), id.into()).0
     }
 
     /// Writes the unfinished state of a group over `out`, and gives bytes that are equal for equal `_id`s.

@@ -34,7 +34,7 @@ pub struct Bounds {
     /// For each field; `None` if the query says nothing that helps.
     values: Vec<Option<Intervals>>,
     /// For each conjunct, whether every document within the bounds satisfies it.
-    guaranteed: SmallVec<[bool; 16]>,
+    guaranteed: SmallVec<bool, 16>,
     /// Regular expressions to try on the keys, each with its field.
     patterns: Vec<(usize, Arc<Pattern>)>,
 }
@@ -74,7 +74,7 @@ impl Bounds {
     /// The bounds for documents that satisfy all of `conjuncts`. Bit `i` of `array_fields` says that the path of
     /// field `i` has met an array.
     pub fn new(spec: &IndexSpec, array_fields: u32, conjuncts: &[&Condition]) -> Self {
-        let guaranteed = SmallVec::from_elem(false, conjuncts.len());
+        let guaranteed = std::iter::repeat_n(false, conjuncts.len()).collect();
         let mut bounds =
             Self { spec: spec.clone(), array_fields, values: Vec::new(), guaranteed, patterns: Vec::new() };
         // For each multikey field with a bound: the field, and the conjunct that gave it.

@@ -191,7 +191,7 @@ fn array<'a>(elements: impl Iterator<Item = Result<Datum<'a>>>) -> Result<Datum<
 fn evaluate_all<'a>(
     nodes: impl Iterator<Item = Option<&'a Node>>,
     bindings: Bindings<'a>,
-    values: &mut SmallVec<[Datum<'a>; 3]>,
+    values: &mut SmallVec<Datum<'a>, 3>,
 ) -> Result<()> {
     let mut bytes = 0;
     for node in nodes {

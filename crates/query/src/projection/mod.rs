@@ -8,7 +8,7 @@ mod parse;
 use bson::RawDocument;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::elements::window;
 use crate::expression::{check_size, finish_bytes};
@@ -114,7 +114,7 @@ struct Walk<'a> {
 
 impl Walk<'_> {
     fn document(&mut self, level: &Level, document: Value) -> Result<()> {
-        let mut placed: SmallVec<[bool; 32]> = smallvec![false; level.rules.len()];
+        let mut placed: SmallVec<bool, 32> = std::iter::repeat_n(false, level.rules.len()).collect();
         for (name, value) in document.fields() {
             match (level.rules.get_full(name), self.mode) {
                 (None, Mode::Keep) | (Some((_, _, Rule::Except)), Mode::Drop) => _ = self.out.append(name, value),

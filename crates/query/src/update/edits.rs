@@ -18,7 +18,7 @@ pub(super) struct Edit<'a> {
 /// In the order of [`compare_paths`]. No path lies below another.
 #[derive(Debug, Default)]
 pub(super) struct Edits<'a> {
-    edits: SmallVec<[Edit<'a>; 2]>,
+    edits: SmallVec<Edit<'a>, 2>,
     array_filters: Vec<(String, ElementFilter)>,
     positional: bool,
 }

@@ -192,12 +192,12 @@ impl<'a> Push<'a> {
     }
 
     fn apply<'v>(&'v self, old: Value<'v>, keep: impl FnMut(Value<'v>)) {
-        let mut all: SmallVec<[Value; 16]> = old.elements().collect();
+        let mut all: SmallVec<Value, 16> = old.elements().collect();
         let before = self.position.map_or(all.len(), |position| match position.unsigned_abs() as usize {
             distance if position < 0 => all.len().saturating_sub(distance),
             distance => distance.min(all.len()),
         });
-        all.insert_from_slice(before, &self.values);
+        all.insert_from_slice_copy(before, &self.values);
         if let Some(order) = &self.order {
             order.sort(&mut all);
         }

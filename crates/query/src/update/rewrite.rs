@@ -23,7 +23,7 @@ pub(super) struct Step<'a> {
     below: Option<&'a str>,
 }
 
-pub(super) type Steps<'a> = SmallVec<[Step<'a>; 4]>;
+pub(super) type Steps<'a> = SmallVec<Step<'a>, 4>;
 
 impl<'a> Step<'a> {
     #[inline]
@@ -81,7 +81,7 @@ pub(super) struct Rewrite<'a> {
 impl<'a> Rewrite<'a> {
     /// `steps` are in the order of [`compare_names`].
     pub fn document(&mut self, document: Value, steps: &[Step<'a>]) -> Result<()> {
-        let mut groups: SmallVec<[(&[Step], bool); 4]> =
+        let mut groups: SmallVec<(&[Step], bool), 4> =
             steps.chunk_by(|a, b| a.name == b.name).map(|steps| (steps, false)).collect();
         for (name, value) in document.fields() {
             let found = match groups.len() {
