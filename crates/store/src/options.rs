@@ -6,6 +6,7 @@ use ebbdb_ttl::{Clock, SystemClock};
 
 /// When a commit is on disk.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Durability {
     /// Before it returns.
     #[default]

@@ -62,7 +62,7 @@ fn keys_and_bulk_writes_have_no_limit_and_backtracking_has() {
 fn sorts_groups_and_index_builds_spill() {
     let script = "
         const key = number => String(number * 7 % 300).padStart(3, '0') + 'k'.repeat(1 << 20)
-        for (let number = 0; number < 300; number++) db.c.insertOne({ a: key(number) })
+        for (let number = 0; number < 300; number++) void db.c.insertOne({ a: key(number) })
         print(db.c.find().sort({ a: 1 }).skip(299).next().a.slice(0, 3))
         print(db.c.aggregate([{ $group: { _id: '$a' } }, { $count: 'groups' }]).next().groups)
         print(db.c.createIndex({ a: 1 }))";

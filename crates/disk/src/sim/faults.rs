@@ -87,6 +87,7 @@ impl Schedule {
 
 /// How much of what was not synced outlives a power cut.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Survival {
     /// None of it.
     Nothing,

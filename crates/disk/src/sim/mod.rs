@@ -35,24 +35,6 @@ type Observer = Arc<dyn Fn(&SimDisk, &Operation) + Send + Sync>;
 ///
 /// Operations are numbered from zero, so a test can [`inject`](Self::inject) a [`Fault`] at each in turn. The same
 /// seed and the same sequence of calls give the same run.
-///
-/// ```
-/// use ebbdb_disk::{Access, Disk, SimDisk};
-///
-/// let disk = SimDisk::new(7);
-/// let file = disk.create("log")?;
-/// file.write_at(0, b"safe")?;
-/// file.sync()?;
-/// disk.sync()?;
-/// file.write_at(4, b" and unsynced")?;
-///
-/// let after = disk.power_cut();
-/// assert!(file.sync().is_err()); // The old disk is dead.
-/// let mut start = [0; 4];
-/// after.open("log", Access::Read)?.read_at(0, &mut start)?;
-/// assert_eq!(&start, b"safe"); // Any part of the rest may be there too.
-/// # Ok::<(), ebbdb_disk::Error>(())
-/// ```
 #[derive(Clone)]
 pub struct SimDisk {
     state: Arc<Mutex<State>>,
@@ -197,6 +179,26 @@ impl fmt::Debug for SimDisk {
     }
 }
 
+/// The engine's way in. A program that embeds ebbdb does not call it.
+///
+/// ```
+/// use ebbdb_disk::{Access, Disk, SimDisk};
+///
+/// let disk = SimDisk::new(7);
+/// let file = disk.create("log")?;
+/// file.write_at(0, b"safe")?;
+/// file.sync()?;
+/// disk.sync()?;
+/// file.write_at(4, b" and unsynced")?;
+///
+/// let after = disk.power_cut();
+/// assert!(file.sync().is_err()); // The old disk is dead.
+/// let mut start = [0; 4];
+/// after.open("log", Access::Read)?.read_at(0, &mut start)?;
+/// assert_eq!(&start, b"safe"); // Any part of the rest may be there too.
+/// # Ok::<(), ebbdb_disk::Error>(())
+/// ```
+#[doc(hidden)]
 impl Disk for SimDisk {
     fn path(&self) -> &Path {
         Path::new(FOLDER)

@@ -8,6 +8,7 @@ pub type SyncSite = &'static Location<'static>;
 
 /// One call to a [`SimDisk`](super::SimDisk) or to one of its files.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Operation {
     /// Its position among the disk's operations, from zero.
     pub number: u64,
@@ -20,6 +21,7 @@ pub struct Operation {
 /// What an [`Operation`] asks for: a method of [`Disk`](crate::Disk) or [`File`](crate::File).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(missing_docs, reason = "each case and field has the name of a documented method or argument")]
+#[non_exhaustive]
 pub enum Action {
     Lock,
     List,

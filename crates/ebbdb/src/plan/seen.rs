@@ -4,6 +4,8 @@ use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashTable};
 
+use crate::held::Held;
+
 /// A set of primary keys. None is a prefix of another, so they lie end to end with no lengths.
 pub(super) struct Seen {
     hasher: DefaultHashBuilder,
@@ -11,13 +13,20 @@ pub(super) struct Seen {
     table: HashTable<(u32, u32)>,
     keys: Vec<u8>,
     budget_bytes: usize,
+    held: Held,
 }
 
 impl Seen {
     pub fn new(memory_budget: usize) -> Self {
         // While the table or the keys double, the old ones exist too.
         let budget_bytes = (memory_budget / 3).min(u32::MAX as usize);
-        Self { hasher: DefaultHashBuilder::default(), table: HashTable::new(), keys: Vec::new(), budget_bytes }
+        Self {
+            hasher: DefaultHashBuilder::default(),
+            table: HashTable::new(),
+            keys: Vec::new(),
+            budget_bytes,
+            held: Held::new(0),
+        }
     }
 
     /// Adds `key`, and says whether it is new. Once the set is full, it can't tell for a key that it lacks.
@@ -33,6 +42,7 @@ impl Seen {
         }
         self.table.insert_unique(widen(hash), (hash, self.keys.len() as u32), |&(hash, _)| widen(hash));
         self.keys.extend_from_slice(key);
+        self.held = Held::new(self.keys.capacity() + self.table.allocation_size());
         Some(true)
     }
 }

@@ -69,11 +69,7 @@ impl Sorter {
             Some(runs) => Records::Spilled(runs.merge(self.budget_bytes)?),
             None => Records::Held { buffer: self.buffer, passed: 0 },
         };
-        let _held = Held::new(match &records {
-            Records::Held { buffer, .. } => buffer.bytes(),
-            Records::Spilled(merge) => merge.bytes() + Held::FILE_BYTES,
-        });
-        Ok(Sorted { records, remaining: self.limit, _held })
+        Ok(Sorted { records, remaining: self.limit, held: None })
     }
 
     fn sort(&mut self) {
@@ -100,7 +96,8 @@ impl Sorter {
 pub(crate) struct Sorted {
     records: Records,
     remaining: usize,
-    _held: Held,
+    /// Made at the first advance, which is on the query's own thread even if the sort was not.
+    held: Option<Held>,
 }
 
 enum Records {
@@ -113,6 +110,12 @@ impl Sorted {
     pub(crate) fn advance(&mut self) -> Result<bool> {
         let Some(remaining) = self.remaining.checked_sub(1) else { return Ok(false) };
         self.remaining = remaining;
+        self.held.get_or_insert_with(|| {
+            Held::new(match &self.records {
+                Records::Held { buffer, .. } => buffer.bytes(),
+                Records::Spilled(merge) => merge.bytes() + Held::FILE_BYTES,
+            })
+        });
         match &mut self.records {
             Records::Held { buffer, passed } => {
                 *passed += 1;
