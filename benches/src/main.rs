@@ -20,10 +20,11 @@ mod workloads;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
+use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand};
 
 use meter::Row;
-use workloads::{Run, Workload};
+use workloads::{MOST_ROUNDS, Run, Workload};
 
 /// Runs document workloads on ebbdb and on its peers.
 #[derive(Parser)]
@@ -62,6 +63,9 @@ struct Single {
     /// How many documents
     #[arg(value_parser = document_count)]
     docs: usize,
+    /// Which repeat of `reads` or `writes` on this database it is
+    #[arg(long, default_value_t = 0, value_parser = RangedU64ValueParser::<usize>::new().range(..MOST_ROUNDS))]
+    round: usize,
 }
 
 #[derive(Args)]
@@ -82,13 +86,14 @@ fn document_count(text: &str) -> Result<usize> {
     count.filter(|count| (10_000..=20_000_000).contains(count)).context("expected a number from 10000 to 20000000")
 }
 
-fn run_single(Single { workload, engine, dir, docs }: Single, settings: Settings) -> Result<()> {
+fn run_single(Single { workload, engine, dir, docs, round }: Single, settings: Settings) -> Result<()> {
     let opener = engines::find(&engine)?;
     let mongod = settings.mongod.as_deref();
     let run = Run {
         shape: data::shape(&settings.shape)?,
         dir: &dir,
         docs,
+        round,
         read_time: std::time::Duration::from_millis(settings.millis),
         open: &|schema| {
             opener(&engines::Setup {
@@ -100,7 +105,7 @@ fn run_single(Single { workload, engine, dir, docs }: Single, settings: Settings
         },
         emit: &|phase, totals| {
             let (engine, shape, phase) = (engine.clone(), data::shape_label(&settings.shape), phase.to_owned());
-            println!("{}", serde_json::json!(Row { engine, shape, docs, phase, totals }));
+            println!("{}", serde_json::json!(Row { engine, shape, docs, round, phase, totals }));
         },
     };
     meter::quiet_disks();

@@ -18,6 +18,9 @@ pub struct Row {
     pub engine: String,
     pub shape: String,
     pub docs: usize,
+    /// Which repeat of the workload it is, from 0.
+    #[serde(default)]
+    pub round: usize,
     pub phase: String,
     #[serde(flatten)]
     pub totals: Totals,

@@ -12,7 +12,7 @@ use clap::{Args, ValueEnum};
 
 use crate::data;
 use crate::meter::{self, Row};
-use crate::workloads::Workload;
+use crate::workloads::{MOST_ROUNDS, Workload};
 use crate::{Settings, document_count, engines, report};
 
 #[derive(Args)]
@@ -20,6 +20,9 @@ pub struct Suite {
     /// How many documents
     #[arg(long, default_value = "1000000", value_parser = document_count)]
     docs: usize,
+    /// How often to run `reads` and `writes`. The median counts
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u64).range(1..=MOST_ROUNDS))]
+    rounds: u64,
     /// The engines, with commas between [default: all in this build, and mongod-2g if --mongod is given]
     #[arg(long, value_delimiter = ',')]
     engines: Vec<String>,
@@ -56,17 +59,22 @@ impl Suite {
         }
 
         let mut failures = Vec::new();
-        // The engines take turns at each series, so that figures which are compared are close in time.
         for series in self.workloads().chunk_by(|_, next| next.follows().is_some()) {
-            for engine in &engines {
-                let dir = tempfile::TempDir::with_prefix_in("ebbdb-bench-", &self.dir)?;
-                for &workload in series {
-                    let Some(lines) = self.run_one(workload, engine, dir.path())? else {
+            let scratch = |&engine| Ok((engine, tempfile::TempDir::with_prefix_in("ebbdb-bench-", &self.dir)?));
+            let mut running = engines.iter().map(scratch).collect::<Result<Vec<_>>>()?;
+            let rounds = |&workload: &Workload| {
+                (0..if workload.is_repeated() { self.rounds } else { 1 }).map(move |round| (workload, round))
+            };
+            // The engines take turns at each step, so that figures which are compared are close in time.
+            for (workload, round) in series.iter().flat_map(rounds) {
+                for (engine, dir) in std::mem::take(&mut running) {
+                    let Some(lines) = self.run_one(workload, round, engine, dir.path())? else {
                         failures.push(format!("{workload} on {engine}"));
-                        break;
+                        continue;
                     };
                     rows.extend(report::parse_rows(&lines)?);
                     results.iter_mut().try_for_each(|file| file.write_all(lines.as_bytes()))?;
+                    running.push((engine, dir));
                 }
             }
         }
@@ -98,12 +106,13 @@ impl Suite {
     }
 
     /// Returns the JSON lines, or nothing if the workload failed, so that no unchecked figure is kept.
-    fn run_one(&self, workload: Workload, engine: &str, dir: &Path) -> Result<Option<String>> {
+    fn run_one(&self, workload: Workload, round: u64, engine: &str, dir: &Path) -> Result<Option<String>> {
         eprint!("{engine}: {workload} ... ");
         let started = Instant::now();
         let mut command = Command::new(env::current_exe()?);
         command.arg(workload.to_string()).arg(engine).arg(dir).arg(self.docs.to_string());
         command.args([format!("--shape={}", self.settings.shape), format!("--millis={}", self.settings.millis)]);
+        command.arg(format!("--round={round}"));
         if let Some(mongod) = &self.settings.mongod {
             command.arg("--mongod").arg(mongod);
         }

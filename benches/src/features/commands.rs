@@ -67,3 +67,8 @@ pub fn create_indexes(collection: &str, indexes: impl IntoIterator<Item = Docume
 pub fn array(items: impl IntoIterator<Item: Into<Bson>>) -> Bson {
     Bson::Array(items.into_iter().map(Into::into).collect())
 }
+
+pub fn is_write(command: &Document) -> bool {
+    let writes = ["insert", "update", "delete", "findAndModify", "create", "drop", "createIndexes", "dropIndexes"];
+    writes.iter().any(|name| command.contains_key(name))
+}

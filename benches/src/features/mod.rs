@@ -190,21 +190,22 @@ impl Features {
             measure(&server, &dataset.warm_up, Limit::Repeats(1))
         };
         settle()?;
-        let mongosh =
-            self.mongosh.as_ref().map(|program| shell::mongosh(program, server.address, &scratch)).transpose()?;
         let site =
             tools::Site { server: &server, dir: dir.path(), scratch: &scratch, mongod: &path::absolute(&self.mongod)? };
         for tool in tools {
             peer.tools.insert(tool.name.into(), tool.time_peer(&site)?);
             settle()?;
         }
-        for scenario in &scenarios {
-            let timing = measure(&server, scenario, Limit::Time(Duration::from_millis(self.millis)))?;
-            peer.wire.insert(scenario.name.into(), timing);
-        }
-        let bulky = scenarios.iter().filter(|scenario| scenario.is_bulky);
-        let runs = Vec::from_iter(bulky.map(|&scenario| (scenario, peer.wire[scenario.name].repeats)));
-        if let Some(mongosh) = mongosh.filter(|_| !runs.is_empty()) {
+        // mongosh repeats the reads before any later write can change their answers.
+        for stretch in scenarios.chunk_by(|one, next| one.writes() == next.writes()) {
+            for scenario in stretch {
+                let timing = measure(&server, scenario, Limit::Time(Duration::from_millis(self.millis)))?;
+                peer.wire.insert(scenario.name.into(), timing);
+            }
+            let bulky = stretch.iter().filter(|scenario| scenario.is_bulky);
+            let runs = Vec::from_iter(bulky.map(|&scenario| (scenario, peer.wire[scenario.name].repeats)));
+            let Some(program) = self.mongosh.as_ref().filter(|_| !runs.is_empty()) else { continue };
+            let mongosh = shell::mongosh(program, server.address, &scratch)?;
             for ((scenario, _), timing) in runs.iter().zip(shell::time(mongosh, &dataset.warm_up, &runs)?) {
                 ensure!(timing.digest == peer.wire[scenario.name].digest, "mongosh disagrees on {}", scenario.name);
                 peer.mongosh.insert(scenario.name.into(), timing);

@@ -13,6 +13,7 @@ use bson::raw::cstr;
 use bson::{Document, RawDocument, RawDocumentBuf, Uuid, doc, rawdoc};
 
 use super::DATABASE;
+use super::commands::is_write;
 use super::measure::{Answer, Interface};
 use super::tickets::{Ticket, n_of};
 use crate::engines::mongod;
@@ -110,11 +111,10 @@ impl Interface for Server {
     type Call = [RawDocumentBuf; 2];
 
     fn prepare(&self, command: Document) -> Result<Self::Call> {
-        let writes = ["insert", "update", "delete", "findAndModify", "create", "drop", "createIndexes", "dropIndexes"];
         let mut bare = RawDocumentBuf::try_from(&command)?;
         bare.append(cstr!("$db"), DATABASE);
         let mut synced = bare.clone();
-        if writes.iter().any(|name| command.contains_key(name)) {
+        if is_write(&command) {
             synced.append(cstr!("writeConcern"), rawdoc! { "w": 1, "j": true });
         }
         Ok([synced, bare])

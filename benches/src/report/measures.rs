@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::meter::Totals;
 
-/// What one engine measured, by phase.
-pub type Phases<'a> = BTreeMap<&'a str, Totals>;
+/// What one engine measured, by round and by phase.
+pub type Rounds<'a> = BTreeMap<usize, Phases<'a>>;
+type Phases<'a> = BTreeMap<&'a str, Totals>;
 
 #[derive(Clone, Copy)]
 enum Formula {
@@ -85,8 +86,14 @@ impl Measure {
         matches!(self.formula, Formula::PerSecond(_))
     }
 
-    /// The figure, if the phases that it needs were run.
-    pub fn of(&self, phases: &Phases) -> Option<f64> {
+    /// The median figure, if the phases that it needs were run.
+    pub fn of(&self, rounds: &Rounds) -> Option<f64> {
+        let mut figures = Vec::from_iter(rounds.values().filter_map(|phases| self.of_round(phases)));
+        figures.sort_by(f64::total_cmp);
+        Some(figures.get(figures.len() / 2)?.midpoint(figures[(figures.len() - 1) / 2]))
+    }
+
+    fn of_round(&self, phases: &Phases) -> Option<f64> {
         let ops = |phase| Some(phases.get(phase)?.ops? as f64);
         let secs = |phase| phases.get(phase)?.secs;
         let written = |phase| Some(phases.get(phase)?.device_bytes? as f64);

@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use crate::meter::Row;
-use measures::{MEASURES, Measure, Phases};
+use measures::{MEASURES, Measure, Rounds};
 
 const SUBJECT: &str = "ebbdb";
 
@@ -57,7 +57,7 @@ pub fn parse_rows(lines: &str) -> Result<Vec<Row>> {
 struct Trial<'a> {
     shape: &'a str,
     docs: usize,
-    engines: BTreeMap<&'a str, Phases<'a>>,
+    engines: BTreeMap<&'a str, Rounds<'a>>,
 }
 
 /// ebbdb beside the best peer, on one measure.
@@ -70,7 +70,7 @@ struct Comparison<'a> {
     ratio: f64,
 }
 
-/// In order of first appearance. A later row replaces an earlier one of the same engine and phase.
+/// In order of first appearance. A later row replaces an earlier one of the same engine, round and phase.
 fn trials(rows: &[Row]) -> Vec<Trial<'_>> {
     let mut trials: Vec<Trial> = Vec::new();
     for row in rows {
@@ -78,7 +78,7 @@ fn trials(rows: &[Row]) -> Vec<Trial<'_>> {
             Some(index) => &mut trials[index],
             None => trials.push_mut(Trial { shape: &row.shape, docs: row.docs, engines: BTreeMap::new() }),
         };
-        trial.engines.entry(&row.engine).or_default().insert(&row.phase, row.totals);
+        trial.engines.entry(&row.engine).or_default().entry(row.round).or_default().insert(&row.phase, row.totals);
     }
     trials
 }
@@ -91,8 +91,8 @@ impl Trial<'_> {
     fn compare(&self, measure: &Measure) -> Option<Comparison<'_>> {
         let ours = measure.of(self.engines.get(SUBJECT)?)?;
         let peers = self.engines.iter().filter(|&(&name, _)| name != SUBJECT);
-        let comparisons = peers.filter_map(|(&peer, phases)| {
-            let theirs = measure.of(phases)?;
+        let comparisons = peers.filter_map(|(&peer, rounds)| {
+            let theirs = measure.of(rounds)?;
             let ratio = if measure.more_is_better() { ours / theirs } else { theirs / ours };
             Some(Comparison { label: measure.label, ours, peer, theirs, ratio })
         });
@@ -116,7 +116,7 @@ impl Trial<'_> {
             text += "\nEvery engine:\n\n";
         }
         let rows = MEASURES.iter().filter_map(|measure| {
-            let figures = Vec::from_iter(self.engines.values().map(|phases| measure.of(phases)));
+            let figures = Vec::from_iter(self.engines.values().map(|rounds| measure.of(rounds)));
             let cells = figures.iter().map(|cell| cell.map_or_else(|| "–".to_owned(), figure));
             figures.iter().any(Option::is_some).then(|| (measure.label, cells.collect()))
         });
@@ -159,7 +159,9 @@ mod tests {
             line("ebbdb", 10_000, "by_id", 0.0001),
             line("ebbdb", 10_000, "by_id", 0.003),
             line("fast", 10_000, "by_id", 0.001),
-            line("slow", 10_000, "by_id", 1.0),
+            line("slow", 10_000, "by_id", 5.0),
+            line("slow", 10_000, "by_id", 0.5).replace("{", r#"{"round":1,"#),
+            line("slow", 10_000, "by_id", 1.0).replace("{", r#"{"round":2,"#),
             line("ebbdb", 10_000, "reopen", 2.0),
             line("slow", 10_000, "reopen", 9.0),
             line("slow", 20_000, "reopen", 1.0),

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use bson::RawDocumentBuf;
 
-use super::{CHECK_STRIDE, LOAD_BATCH, Run, check_stored, reads};
+use super::{CHECK_STRIDE, LOAD_BATCH, MOST_ROUNDS, Run, check_stored, reads};
 use crate::engines::Schema;
 use crate::fields;
 use crate::meter::{Meter, Totals};
@@ -38,7 +38,7 @@ impl Run<'_> {
     }
 
     fn orders_before_the_kill(&self) -> Vec<RawDocumentBuf> {
-        let first = self.docs + self.spare_count();
+        let first = self.spare(MOST_ROUNDS as usize).start;
         self.orders(first..first + self.docs / 20)
     }
 

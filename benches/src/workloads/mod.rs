@@ -23,6 +23,8 @@ use crate::engines::{Engine, Schema, Visit};
 use crate::fields::Id;
 use crate::meter::{self, Meter, Totals};
 
+/// Each round needs documents of its own.
+pub const MOST_ROUNDS: u64 = 15;
 /// Documents in each commit of a load.
 const LOAD_BATCH: usize = 1000;
 /// Documents in each commit of updates.
@@ -73,6 +75,11 @@ impl Workload {
             _ => None,
         }
     }
+
+    /// Whether it is so brief that a passing state of the machine can decide it.
+    pub fn is_repeated(self) -> bool {
+        matches!(self, Self::Reads | Self::Writes)
+    }
 }
 
 impl fmt::Display for Workload {
@@ -86,6 +93,7 @@ pub struct Run<'a> {
     pub shape: Shape,
     pub dir: &'a Path,
     pub docs: usize,
+    pub round: usize,
     pub read_time: Duration,
     pub open: &'a dyn Fn(Schema) -> Result<Box<dyn Engine>>,
     pub emit: &'a dyn Fn(&str, Totals),

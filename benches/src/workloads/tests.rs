@@ -96,9 +96,12 @@ fn perform(workload: Workload, shape: &str, fault: &'static str) -> Result<Vec<S
     };
     let emit = |phase: &str, _| phases.borrow_mut().push(phase.to_owned());
     let (shape, read_time) = (crate::data::shape(shape)?, Duration::from_millis(20));
-    let run = Run { shape, dir: dir.path(), docs: 2000, read_time, open: &open, emit: &emit };
+    let run = Run { shape, dir: dir.path(), docs: 2000, round: 0, read_time, open: &open, emit: &emit };
     let series = Vec::from_iter(iter::successors(Some(workload), |workload| workload.follows()));
     series.into_iter().rev().filter(|&step| step != Crash).try_for_each(|step| run.perform(step))?;
+    if workload.is_repeated() {
+        Run { round: 1, ..run }.perform(workload)?;
+    }
     Ok(phases.into_inner())
 }
 

@@ -249,6 +249,7 @@ pub(crate) fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Shared> {
         overhead: overhead.into(),
         failure: Default::default(),
         closed: false.into(),
+        user_writes: 0.into(),
         commits: 0.into(),
         expired_documents: 0.into(),
         sweeps: 0.into(),

@@ -177,6 +177,8 @@ pub(crate) struct Shared {
     pub closed: AtomicBool,
     /// Commits other than the cleaner's. While this stands still, the store is idle.
     pub commits: AtomicU64,
+    /// How often a user has taken the write lock.
+    pub user_writes: AtomicU64,
     pub expired_documents: AtomicU64,
     pub sweeps: AtomicU64,
 }

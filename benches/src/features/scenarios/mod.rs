@@ -12,7 +12,7 @@ mod writes;
 use bson::{Document, doc};
 
 use super::Through;
-use super::commands::{count, create_indexes, insert, inserts};
+use super::commands::{count, create_indexes, insert, inserts, is_write};
 use super::tickets::{TICKETS_PER_OWNER, Ticket, email};
 use super::tools::Tool;
 
@@ -67,6 +67,10 @@ impl Scenario {
 
     fn during(self, command: impl Fn(i32) -> Document + Sync + 'static) -> Self {
         Self { background: Some(Box::new(move |repeat| vec![command(repeat)])), ..self }
+    }
+
+    pub(super) fn writes(&self) -> bool {
+        (self.commands)(0).iter().any(is_write)
     }
 
     pub(super) fn runs_through(&self, interface: Through) -> bool {

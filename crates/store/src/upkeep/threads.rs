@@ -3,7 +3,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -15,6 +15,26 @@ use crate::shared::Shared;
 use crate::{Durability, Error, Result};
 
 const TICK: Duration = Duration::from_secs(1);
+/// While users are writing, a long sweep rests this long after each batch, which is longer than a batch takes.
+const SWEEPER_REST: Duration = Duration::from_millis(1);
+const WRITING_LASTS: Duration = Duration::from_millis(50);
+
+/// Tells how long a count has stood still.
+struct Stillness(u64, Instant);
+
+impl Stillness {
+    fn new() -> Self {
+        Self(0, Instant::now())
+    }
+
+    fn of(&mut self, count: &AtomicU64) -> Duration {
+        let count = count.load(Ordering::Relaxed);
+        if count != self.0 {
+            *self = Self(count, Instant::now());
+        }
+        self.1.elapsed()
+    }
+}
 
 /// Wakes a sleeping thread.
 #[derive(Debug)]
@@ -63,18 +83,14 @@ pub(crate) fn spawn_threads(shared: &Arc<Shared>, threads: &mut Vec<JoinHandle<(
         })?);
     }
 
-    let (mut commits, mut last_commit) = (0, Instant::now());
+    let mut stillness = Stillness::new();
     threads.push(spawn(shared, "tidier", &alarms.tidier, move |shared| {
-        let latest = shared.commits.load(Ordering::Relaxed);
-        if std::mem::replace(&mut commits, latest) != latest {
-            last_commit = Instant::now();
-        }
         shared.distrust_old_checks(shared.front.lock(), shared.now());
-        Ok(if shared.tidy(last_commit.elapsed() >= 2 * TICK)? { Duration::ZERO } else { TICK })
+        Ok(if shared.tidy(stillness.of(&shared.commits) >= 2 * TICK)? { Duration::ZERO } else { TICK })
     })?);
 
     if shared.options.sweeper {
-        let mut sweeper = Sweeper::default();
+        let (mut sweeper, mut stillness) = (Sweeper::default(), Stillness::new());
         threads.push(spawn(shared, "sweeper", &alarms.sweeper, move |shared| {
             let sleep = sweeper.step(shared)?;
             // A long sweep waits for the upkeep that it causes, so that the two together take only one core.
@@ -82,7 +98,7 @@ pub(crate) fn spawn_threads(shared: &Arc<Shared>, threads: &mut Vec<JoinHandle<(
                 unless_full(shared.tend_runs())?;
             }
             shared.sweeps.fetch_add(u64::from(!sleep.is_zero()), Ordering::Relaxed);
-            Ok(sleep)
+            Ok(if stillness.of(&shared.user_writes) < WRITING_LASTS { sleep.max(SWEEPER_REST) } else { sleep })
         })?);
     }
     Ok(())

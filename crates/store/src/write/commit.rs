@@ -23,6 +23,7 @@ const MOST_UNSYNCED_BYTES: u64 = 128 << 10;
 impl Shared {
     /// Starts a commit on behalf of a user.
     pub fn begin(&self) -> Result<Writer<'_>> {
+        self.user_writes.fetch_add(1, Ordering::Relaxed);
         loop {
             let (writer, clock_is_behind) = self.begin_at_horizon(self.lock_at_pace()?)?;
             if !clock_is_behind {
@@ -194,7 +195,7 @@ impl Writer<'_> {
             let lag = core.backlog.lag(&shared.options.tuning);
             let most_trees = self.draft.changed_stacks().map(|stack| stack.trees().len()).max();
             core.pace.committed(self.started, lag, most_trees.unwrap_or(0));
-            core.has_runs_to_merge |= self.draft.changed_stacks().any(|stack| stack.runs_to_merge().is_some());
+            core.has_runs_to_merge |= self.draft.has_left_runs_to_merge();
             if lag >= 0.0 || core.has_runs_to_merge {
                 self.writable.alarms.checkpointer.ring();
             }

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use bson::RawDocument;
-use ebbdb_btree::{Batch, Direction, Entry, Probe, Run, Stack};
+use ebbdb_btree::{Batch, Direction, Entry, Layer, Probe, Run, Stack};
 use ebbdb_query::key::KeyRange;
 use ebbdb_query::{ChangedFields, Keys};
 
@@ -270,6 +270,13 @@ impl Draft {
     pub fn changed_stacks(&self) -> impl Iterator<Item = &Stack> {
         let changed = self.batches.keys().filter_map(|&id| self.version.collection(id));
         changed.flat_map(|collection| &collection.indexes).filter(|index| !index.building).map(|index| &*index.stack)
+    }
+
+    /// Whether it has added a run that is too large to merge quickly, and is due to be merged.
+    pub fn has_left_runs_to_merge(&self) -> bool {
+        let is_large = |run: &Layer| run.memory_bytes() > self.quick_run_bytes / 2;
+        self.changed_stacks()
+            .any(|stack| stack.layers().last().is_some_and(is_large) && stack.runs_to_merge().is_some())
     }
 
     /// Moves the waiting index entries into the version, so that scans see them.
