@@ -11,7 +11,7 @@ pub struct Tail {
     pub kinds: BTreeSet<u8>,
     /// The variant of each definition.
     pub definitions: BTreeSet<u8>,
-    /// The form of each document: 0 is plain, 1 is compressed alone, and 2 is compressed with a dictionary.
+    /// The form of each document: 0 is plain, 1 is in parts, 2 is compressed alone, 3 with a dictionary, and 4 is a patch.
     pub forms: BTreeSet<u64>,
     pub seals: usize,
 }
@@ -73,7 +73,9 @@ impl Tail {
             }
             (0..=kind >> 7).for_each(|_| _ = varint(&mut records));
             if kind & 0x7f <= 3 {
-                self.forms.insert(varint(&mut &counted(&mut records)[4..]).min(2));
+                let stored = &mut &counted(&mut records)[4..];
+                let form = varint(stored).min(3);
+                self.forms.insert(if form == 1 && varint(stored) > 0 { 4 } else { form });
             } else {
                 let (_position, _length, _type) = (varint(&mut records), varint(&mut records), take(&mut records, 1));
                 counted(&mut records);

@@ -84,6 +84,11 @@ pub fn cart(id: i32) -> Document {
     doc! { "_id": id, "guest": id % 2 == 0, "until": [DateTime::from_millis(NOW + HOUR * i64::from(1 + id)), "soon"] }
 }
 
+/// Its long field takes two parts.
+pub fn attachment(id: i32, views: i32) -> Document {
+    doc! { "_id": id, "data": "0123456789".repeat(14_000), "views": views }
+}
+
 pub fn line(id: i32, level: &str) -> Document {
     doc! { "_id": id, "level": level }
 }
@@ -98,9 +103,13 @@ pub fn collections() -> Vec<Collection> {
         plain("all.ids", values().into_iter().filter(can_be_id).map(|id| doc! { "_id": id }).collect(), vec![]),
         plain(
             "all.long",
-            vec![doc! { "_id": 0, "text": "a" }, doc! { "_id": 1, "text": "z".repeat(66_000) }],
+            (0..)
+                .zip([1, 1000, 17_000, 66_000])
+                .map(|(id, len)| doc! { "_id": id, "text": "z".repeat(len), "n": 1 })
+                .collect(),
             vec![full(doc! { "key": { "text": 1 }, "name": "long" })],
         ),
+        plain("all.patched", (0..2).map(|id| attachment(id, 1)).collect(), vec![]),
         plain(
             "all.values",
             values().into_iter().zip(0..).map(|(value, id)| doc! { "_id": id, "v": value }).collect(),

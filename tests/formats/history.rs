@@ -12,7 +12,7 @@ use ebbdb::{Client, Collection, IndexModel, OpenOptions, Result, Retention, Test
 use ebbdb_disk::{Access, Disk};
 use ebbdb_store::Tuning;
 
-use super::contents::{self, HOUR, NOW, RETENTION_SECONDS, line, login, order};
+use super::contents::{self, HOUR, NOW, RETENTION_SECONDS, attachment, line, login, order};
 
 /// Writes `killed`, `closed` and `resume-token` into `folder`. The simulated disk makes each run the same.
 pub fn write(folder: &Path) -> Result<()> {
@@ -70,6 +70,11 @@ impl History {
         self.insert(namespace, self.contents[namespace].documents.iter().skip(first).step_by(2).cloned())
     }
 
+    fn patch(&self, id: i32) -> Result<()> {
+        self.insert("all.patched", [attachment(id, 0)].into_iter())?;
+        self.get("all.patched").update_one(doc! { "_id": id }, doc! { "$inc": { "views": 1 } }).run().map(drop)
+    }
+
     fn create_indexes(&self, namespace: &str, wanted: impl Fn(&str) -> bool) -> Result<()> {
         let (database, name) = namespace.split_once('.').unwrap();
         for index in self.contents[namespace].indexes.iter().filter(|it| wanted(it.definition.get_str("name").unwrap()))
@@ -89,6 +94,7 @@ impl History {
         for namespace in ["all.ids", "all.long", "all.values", "app.carts"] {
             self.insert_half(namespace, 0)?;
         }
+        self.patch(0)?;
         let (orders, sessions) = (self.get("shop.orders"), self.get("app.sessions"));
         orders.create_index(IndexModel::new(doc! { "note": 1 }).name("dropped")).run()?;
         sessions
@@ -122,6 +128,7 @@ impl History {
         for namespace in ["all.ids", "all.long", "all.values", "app.carts"] {
             self.insert_half(namespace, 1)?;
         }
+        self.patch(1)?;
         self.client.database("app").create_collection("empty").run()?;
         self.insert("shop.orders", (300..400).map(|id| order(id, false)))?;
         orders.drop_index("dropped").run()?;

@@ -137,7 +137,7 @@ fn assert_readable(folder: &Path) -> Result<()> {
 
     let tail = bytes::tail(&folder.join("killed"));
     assert!(tail.kinds.is_superset(&[1, 2, 3, 4, 5, 7, 0x81, 0x82, 0x84, 0x86].into()), "{:x?}", tail.kinds);
-    assert_eq!((tail.definitions, tail.forms), ((0..7).collect(), (0..3).collect()));
+    assert_eq!((tail.definitions, tail.forms), ((0..7).collect(), (0..5).collect()));
     assert!(tail.seals > 0);
     Ok(())
 }

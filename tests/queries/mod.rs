@@ -2,6 +2,7 @@
 
 mod generator;
 mod implication;
+mod long_fields;
 mod order;
 mod patterns;
 mod planner;

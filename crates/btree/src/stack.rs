@@ -90,6 +90,15 @@ impl Stack {
         Ok(false)
     }
 
+    /// Has the processor start to fetch the leaf that [`find`](Self::find) will probably need.
+    pub fn prefetch(&self, probe: &Probe) {
+        let mut spanning = self.trees().iter().filter(|layer| layer.spans(probe.head));
+        let oldest = spanning.next();
+        let likely = spanning.rfind(|layer| layer.may_contain(probe).unwrap_or(false)).or(oldest);
+        // The lookup itself reports any damage.
+        let _ = likely.and_then(Layer::tree).map(|tree| tree.prefetch(probe));
+    }
+
     /// A scan of the live entries whose keys are from `start` up to but not including `end`.
     pub fn scan(&self, start: &[u8], end: &[u8], direction: Direction) -> Result<Merge> {
         let mut merge = Merge::new(&self.layers, direction, self.is_whole);

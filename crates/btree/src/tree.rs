@@ -8,8 +8,8 @@ use ebbdb_pager::{PageFile, PagePointer};
 
 use crate::branch::{Branch, LazyBranch};
 use crate::entry::{Head, Rank};
-use crate::filter;
 use crate::node::{Child, Node, malformed};
+use crate::{Probe, filter};
 
 /// Fetching a leaf's cache lines all at once costs little more than the first miss of a search.
 const PREFETCH_BYTES: usize = 3072;
@@ -132,9 +132,9 @@ impl Tree {
         Ok(self.root.filter.len == 0 || filter::may_contain(self.file.page(self.root.filter)?, hash))
     }
 
-    /// Descends to a leaf, taking in each inner node the child that `choose` gives.
+    /// Finds a leaf, taking in each inner node the child that `choose` gives, and has the processor start to fetch it.
     #[inline]
-    fn descend(&self, leaf: &mut Leaf, choose: impl Fn(&Branch) -> Result<usize>) -> Result<&[u8]> {
+    fn approach(&self, choose: impl Fn(&Branch) -> Result<usize>) -> Result<Child> {
         let mut child = Child { page: self.root.page, first: Rank::default() };
         let (mut next, mut height) = ((self.root.height > 0).then_some(&self.top), self.root.height);
         while let Some(lazy) = next {
@@ -143,6 +143,16 @@ impl Tree {
             (child, next, height) = (branch.children[index], branch.branches.get(index), height - 1);
         }
         self.file.prefetch(child.page, PREFETCH_BYTES);
+        Ok(child)
+    }
+
+    pub(crate) fn prefetch(&self, probe: &Probe) -> Result<()> {
+        self.approach(|branch| branch.child_for_key(&self.file, probe.key, probe.head)).map(drop)
+    }
+
+    #[inline]
+    fn descend(&self, leaf: &mut Leaf, choose: impl Fn(&Branch) -> Result<usize>) -> Result<&[u8]> {
+        let child = self.approach(choose)?;
         let page = self.file.page(child.page)?;
         let node = Node::parse(page).filter(|_| child.first.entries < self.root.end.entries);
         *leaf = Leaf { child, node: node.ok_or_else(|| self.malformed(child.page))? };

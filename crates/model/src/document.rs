@@ -55,6 +55,11 @@ impl Document {
             fastrand::Rng::with_seed(fields.marker.into()).fill(&mut noise);
             bytes.append(cstr!("noise"), Binary { subtype: BinarySubtype::Generic, bytes: noise });
         }
+        // A long field that stays the same, so that updates become patches.
+        if fields.id % 4 == 3 {
+            let mut rng = fastrand::Rng::with_seed(fields.id as u64);
+            bytes.append(cstr!("body"), String::from_iter((0..400).map(|_| rng.alphanumeric())));
+        }
         Self { fields, bytes }
     }
 }

@@ -14,7 +14,7 @@ use ebbdb_wal::SEGMENT_FILES;
 
 use crate::dictionary::DICTIONARY_FILES;
 use crate::shared::Shared;
-use crate::{Error, Options, Result, Store};
+use crate::{CORES, Error, Options, Result, Store, map_in_parallel};
 
 const CHUNK_BYTES: u64 = 2 << 20;
 
@@ -23,14 +23,14 @@ struct Held {
     name: String,
     /// Bytes from here on are left out.
     end: u64,
-    _file: Arc<dyn Any>,
+    _file: Arc<dyn Any + Send + Sync>,
 }
 
 impl Shared {
     pub fn backup(&self, target: Arc<dyn Disk>) -> Result<()> {
         let (meta, files) = self.hold_files()?;
-        let mut buffer = vec![0; CHUNK_BYTES as usize];
-        for Held { name, end, _file } in files {
+        let copy = |Held { name, end, _file }| {
+            let mut buffer = vec![0; CHUNK_BYTES as usize];
             self.check_open()?;
             let (from, to) = (self.disk.open(&name, Access::Read)?, target.create(&name)?);
             let size = from.size()?;
@@ -40,8 +40,11 @@ impl Shared {
                 from.read_at(offset, chunk)?;
                 to.write_at(offset, chunk)?;
             }
-            to.sync()?;
-        }
+            Ok(to.sync()?)
+        };
+        // One thread copies while another waits for a sync.
+        let threads = if self.options.background { 2 * *CORES } else { 1 };
+        map_in_parallel(files, threads, copy).into_iter().collect::<Result<()>>()?;
         // The slots come last, so that a copy that was cut short does not open.
         target.sync()?;
         // The open below syncs them.

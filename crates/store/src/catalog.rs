@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use bson::RawDocument;
 use ebbdb_btree::{Layer, Stack};
+use ebbdb_query::FieldSet;
 use ebbdb_query::key::{self, KeyRange};
 use ebbdb_query::{Code, IndexSpec, Value};
 use ebbdb_ttl::{Millis, NEVER};
@@ -97,6 +98,23 @@ impl Collection {
     /// The size of its documents as BSON, including those that have expired and are not yet swept.
     pub fn data_bytes(&self) -> u64 {
         self.facts.data_bytes
+    }
+
+    /// Whether an index reads the top-level field `name`.
+    pub(crate) fn is_indexed(&self, name: &[u8]) -> bool {
+        self.indexes.iter().any(|index| index.spec.reads(|read| read == name))
+    }
+
+    /// Tells which long fields to unpack for one who reads `fields`, or else all.
+    #[inline]
+    pub(crate) fn wanted(&self, fields: Option<&FieldSet>) -> impl Fn(&[u8]) -> bool {
+        move |name| fields.is_none_or(|fields| fields.contains(name) || self.is_indexed(name))
+    }
+
+    /// Whether its documents are so long, on average, that it pays to work out which fields a query reads.
+    #[inline]
+    pub fn has_long_documents(&self) -> bool {
+        self.facts.data_bytes >> 13 > self.facts.documents
     }
 
     /// The size of all the documents that users have ever inserted or updated in it, as BSON.

@@ -28,6 +28,7 @@ mod error;
 mod expired_list;
 mod feed;
 mod ledger;
+mod look_ahead;
 mod manifest;
 mod options;
 mod parallel;
@@ -37,6 +38,7 @@ mod repair;
 mod scan;
 mod shared;
 mod snapshot;
+mod split;
 mod store;
 #[cfg(test)]
 mod tests;

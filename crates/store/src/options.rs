@@ -75,6 +75,8 @@ pub struct Tuning {
     pub small_tree_entries: u64,
     /// A commit merges runs of up to this size itself, and leaves larger ones to upkeep.
     pub quick_run_bytes: usize,
+    /// A top-level field of this size is stored so that it can be skipped.
+    pub long_field_bytes: usize,
 }
 
 impl Default for Tuning {
@@ -89,6 +91,7 @@ impl Default for Tuning {
             dictionary_bytes: 16 << 10,
             small_tree_entries: 2048,
             quick_run_bytes: 96 << 10,
+            long_field_bytes: 16 << 10,
         }
     }
 }
@@ -106,6 +109,7 @@ impl Tuning {
             dictionary_bytes: 256,
             small_tree_entries: 2,
             quick_run_bytes: 160,
+            long_field_bytes: 100,
         }
     }
 

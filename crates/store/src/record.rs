@@ -135,7 +135,7 @@ impl FrameBuilder {
         self.start_record(purpose as u8, subject);
         push_bytes(&mut self.bytes, stored);
         let start = self.bytes.len() - stored.len();
-        let address = Address { position: self.position + start as u64, len: stored.len() as u32 };
+        let address = Address::of(stored, self.position + start as u64);
         stamp(&mut self.bytes[start..], address.position);
         address
     }
@@ -195,11 +195,11 @@ impl<'a> Records<'a> {
         let (subject, kind) = (Subject { collection, sequence }, kind & !HAS_SEQUENCE);
         if let Some(&purpose) = [Purpose::Insert, Purpose::Update, Purpose::Move].iter().find(|&&it| it as u8 == kind) {
             let stored = self.reader.bytes()?;
-            let address = Address { position: self.position() - stored.len() as u64, len: stored.len() as u32 };
+            let address = Address::of(stored, self.position() - stored.len() as u64);
             return Some(Record::Put { subject, purpose, address, stored });
         }
         let reason = [Reason::User, Reason::Expired, Reason::Evicted].into_iter().find(|&it| it as u8 == kind)?;
-        let old = Address { position: self.reader.varint()?, len: self.reader.length()? as u32 };
+        let old = Address { position: self.reader.varint()?, len: self.reader.length()? as u32, base: None };
         let id = Value::new(Kind::from_tag(self.reader.u8()?)?, self.reader.bytes()?);
         Some(Record::Delete { subject, reason, old, id })
     }

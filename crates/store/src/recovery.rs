@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ebbdb_disk::{Access, Disk};
 use ebbdb_pager::{META_FILE, MetaFile, PAGE_FILES};
-use ebbdb_query::Kind;
+use ebbdb_query::{FieldSet, Kind};
 use ebbdb_ttl::{Horizon, Millis};
 use ebbdb_wal::{Frame, Log, NEW_SEGMENT_FILE, Replay, SEGMENT_FILES, Segment, Segments};
 use parking_lot::Mutex;
@@ -80,9 +80,11 @@ impl<'a> Recovered<'a> {
                     let opened = self.files.dictionaries.open(dictionary)?;
                     Arc::make_mut(&mut self.draft.version_mut().dictionaries).insert(dictionary, opened);
                 }
-                self.draft.version.unpack(Some(stored), address.position, &mut self.new)?;
+                let (version, collection) = (&self.draft.version, self.draft.collection(subject.collection)?);
+                let is_indexed = &|name: &[u8]| collection.is_indexed(name);
+                let len = version.unpack(Some(stored), address.position, is_indexed, &mut self.new)?;
                 Collection::primary_key(id_of(as_document(&self.new)), subject.sequence, &mut self.primary_key);
-                self.change(subject, Some(New { purpose, address, dictionary, len: self.new.len() }), record_bytes)
+                self.change(subject, Some(New { purpose, address, dictionary, len }), record_bytes)
             }
             Record::Delete { subject, id, .. } => {
                 match id.kind() {
@@ -105,11 +107,10 @@ impl<'a> Recovered<'a> {
         let mut old = None;
         if purpose != Some(Purpose::Insert) {
             let Some(address) = draft.address(id, &self.primary_key, &mut self.old)? else { return Ok(false) };
-            let document = match purpose {
-                Some(Purpose::Move) => document,
-                _ => draft.version.read(address, &mut self.old).ok().map(|()| as_document(&self.old)),
-            };
-            old = Some(Old { address, document });
+            old = Some(match new {
+                Some(New { purpose: Purpose::Move, len, .. }) => Old { address, document, len },
+                _ => draft.old(id, None, address, Some(&FieldSet::default()), &mut self.old)?,
+            });
         }
         draft.prepare(id, &self.primary_key, old, document, &mut self.changes)?;
         draft.apply(subject, &self.primary_key, (old, new), &self.changes, record_bytes);

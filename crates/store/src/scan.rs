@@ -3,13 +3,18 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use ebbdb_btree::Merge;
+use ebbdb_btree::{Entry, Merge, Probe};
+use ebbdb_query::FieldSet;
 use ebbdb_query::key::KeyRange;
 
 use crate::catalog::IndexId;
 use crate::document::Address;
 use crate::expired_list::ExpiredList;
+use crate::look_ahead::LookAhead;
 use crate::{Collection, Direction, Error, Index, Result, Snapshot};
+
+/// After reading the documents of this many entries in a row, a scan expects to go on, and looks ahead.
+const STREAK: u32 = 128;
 
 /// The entries of an index in a range of keys, and the way to their documents. It owns its snapshot.
 #[derive(Debug)]
@@ -24,6 +29,9 @@ pub struct Scan {
     backlog: Option<(KeyRange, KeyRange)>,
     /// A scan that has met damage must not go on as if the entries had ended.
     failure: Option<Error>,
+    ahead: LookAhead,
+    /// Grows while the documents of most entries are read.
+    streak: u32,
     /// `None` if no document of the collection has expired.
     expired: Option<Arc<ExpiredList>>,
 }
@@ -50,6 +58,8 @@ impl Scan {
             direction,
             backlog,
             failure: None,
+            ahead: LookAhead::default(),
+            streak: 0,
             expired,
         })
     }
@@ -64,6 +74,7 @@ impl Scan {
         if let Some((_, scanned)) = &mut self.backlog {
             scanned.clone_from(range);
         }
+        self.ahead.clear();
         let outcome = self.entries.seek(&range.start, &range.end);
         self.remember(outcome)
     }
@@ -71,6 +82,33 @@ impl Scan {
     /// Moves to the next entry, and says whether there is one.
     #[inline]
     pub fn advance(&mut self) -> Result<bool> {
+        self.streak = self.streak.saturating_sub(1);
+        if self.ahead.advance() {
+            return Ok(true);
+        }
+        if self.streak >= STREAK && self.look_ahead() {
+            return Ok(true);
+        }
+        self.advance_in_index()
+    }
+
+    /// Says whether it found any entry. It leaves a failure for when those before it have been passed.
+    fn look_ahead(&mut self) -> bool {
+        self.ahead.clear();
+        while !self.ahead.is_full() && self.advance_in_index().unwrap_or(false) {
+            self.ahead.push(self.entries.entry());
+        }
+        self.ahead.prefetch(&self.snapshot.version, &self.collection, self.is_primary);
+        self.ahead.entry().is_some()
+    }
+
+    #[inline]
+    fn entry(&self) -> Entry<'_> {
+        self.ahead.entry().unwrap_or_else(|| self.entries.entry())
+    }
+
+    #[inline]
+    fn advance_in_index(&mut self) -> Result<bool> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
@@ -87,7 +125,7 @@ impl Scan {
     fn advance_past_backlog(&mut self) -> ebbdb_disk::Result<bool> {
         let found = self.entries.advance()?;
         match &self.backlog {
-            Some((expired, scanned)) if found && expired.contains(self.key()) => {
+            Some((expired, scanned)) if found && expired.contains(self.entries.entry().key) => {
                 match self.direction {
                     Direction::Forward => self.entries.seek(&expired.end, &scanned.end)?,
                     Direction::Backward => self.entries.seek(&scanned.start, &expired.start)?,
@@ -101,13 +139,13 @@ impl Scan {
     /// The entry's key.
     #[inline]
     pub fn key(&self) -> &[u8] {
-        self.entries.entry().key
+        self.entry().key
     }
 
     /// The primary key of the entry's document.
     #[inline]
     pub fn primary_key(&self) -> &[u8] {
-        let entry = self.entries.entry();
+        let entry = self.entry();
         if self.is_primary { entry.key } else { entry.value }
     }
 
@@ -124,12 +162,21 @@ impl Scan {
     /// Puts the entry's document in `into`. Returns false if it has expired, and so is to be skipped.
     #[inline]
     pub fn load(&mut self, into: &mut Vec<u8>) -> Result<bool> {
-        let value = self.entries.entry().value;
-        if self.is_primary {
-            self.snapshot.load(&self.collection, Address::decode(value), into)
-        } else {
-            self.snapshot.fetch(&self.collection, value, into)
-        }
+        self.load_only(None, into)
+    }
+
+    /// The same, but long fields other than `fields` may be null. Without any, it reads as its snapshot does.
+    #[inline]
+    pub fn load_only(&mut self, fields: Option<&FieldSet>, into: &mut Vec<u8>) -> Result<bool> {
+        self.streak = (self.streak + 2).min(2 * STREAK);
+        let (value, primary) = (self.entry().value, &self.collection.primary().stack);
+        let address = match self.ahead.address() {
+            Some(address) => address,
+            None if self.is_primary => Address::decode(value),
+            None if primary.find(&Probe::new(value), true, into)? => Address::decode(into),
+            None => return Ok(false),
+        };
+        self.snapshot.load_only(fields.or(self.snapshot.fields.as_deref()), &self.collection, address, into)
     }
 }
 

@@ -200,7 +200,13 @@ impl Shared {
             return Err(Error::Stopped(failure));
         }
         let now = self.now();
-        let snapshot = Snapshot { version: front.version.clone(), horizon: front.horizon.raise(now), now, frame: None };
+        let snapshot = Snapshot {
+            version: front.version.clone(),
+            horizon: front.horizon.raise(now),
+            now,
+            frame: None,
+            fields: None,
+        };
         self.distrust_old_checks(front, now);
         Ok(snapshot)
     }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use ebbdb_btree::Probe;
+use ebbdb_query::FieldSet;
 use ebbdb_query::key::KeyRange;
 use ebbdb_ttl::Millis;
 use parking_lot::RwLock;
@@ -21,12 +22,19 @@ pub struct Snapshot {
     pub(crate) now: Millis,
     /// In a writer's own snapshot, the frame that holds its new documents.
     pub(crate) frame: Option<Arc<RwLock<FrameBuilder>>>,
+    /// In its documents, long fields other than these may be null.
+    pub(crate) fields: Option<Arc<FieldSet>>,
 }
 
 impl Snapshot {
     /// The clock's time when the snapshot was taken.
     pub fn now(&self) -> Millis {
         self.now
+    }
+
+    /// Lets it give a null for each long field that is not among `fields`, and that no index reads.
+    pub fn narrow_to(&mut self, fields: Option<&FieldSet>) {
+        self.fields = fields.cloned().map(Arc::new);
     }
 
     /// The collection called `database.collection`.
@@ -121,12 +129,18 @@ impl Snapshot {
 
     #[inline]
     pub(crate) fn load(&self, collection: &Collection, address: Address, into: &mut Vec<u8>) -> Result<bool> {
-        match &self.frame {
-            Some(frame) if address.position >= self.version.end.position => {
-                self.version.unpack(frame.read().stored(address), address.position, into)?;
-            }
-            _ => self.version.read(address, into)?,
-        }
+        self.load_only(self.fields.as_deref(), collection, address, into)
+    }
+
+    #[inline]
+    pub(crate) fn load_only(
+        &self,
+        fields: Option<&FieldSet>,
+        collection: &Collection,
+        address: Address,
+        into: &mut Vec<u8>,
+    ) -> Result<bool> {
+        self.version.read_wanted(self.frame.as_deref(), address, &collection.wanted(fields), into)?;
         Ok(!self.has_expired(collection) || !collection.is_gone(as_document(into), self.horizon))
     }
 

@@ -36,6 +36,8 @@ pub(crate) struct SegmentUsage {
     pub last_time: Millis,
     /// A feed that has read up to here needs nothing of the segment.
     pub needed_until: Position,
+    /// The end of the last commit that has a patch with its base here.
+    pub patched_until: Position,
     /// The bytes of live documents, for each collection that has any.
     pub live: BTreeMap<CollectionId, u64>,
     pub dictionaries: BTreeSet<u64>,
@@ -75,6 +77,7 @@ impl Usage {
             end: start,
             last_time: Millis::MIN,
             needed_until: start,
+            patched_until: start,
             live: BTreeMap::new(),
             dictionaries: BTreeSet::new(),
             stuck: false,
@@ -93,27 +96,33 @@ impl Usage {
         }
         for effect in effects {
             match effect {
-                Effect::Born { collection, address, dictionary } if let Some(last) = self.segments.last_mut() => {
-                    *last.live.entry(collection).or_default() += u64::from(address.len);
-                    if dictionary != 0 {
-                        last.dictionaries.insert(dictionary);
+                Effect::Born { collection, address, dictionary } => {
+                    if let Some(last) = self.segments.last_mut() {
+                        *last.live.entry(collection).or_default() += u64::from(address.len);
+                        last.dictionaries.extend((dictionary != 0).then_some(dictionary));
+                    }
+                    if let Some(base) = address.base
+                        && let Some(segment) = self.segment_at(base.position)
+                    {
+                        *segment.live.entry(collection).or_default() += u64::from(base.len);
+                        (segment.needed_until, segment.patched_until) = (end, end);
                     }
                 }
-                Effect::Died { collection, address, deleted }
-                    if let Some(segment) = self.segment_at(address.position) =>
-                {
-                    match segment.live.get_mut(&collection) {
-                        Some(live) if *live > address.len.into() => *live -= u64::from(address.len),
-                        _ => _ = segment.live.remove(&collection),
-                    }
-                    if deleted {
-                        segment.needed_until = end;
+                Effect::Died { collection, address, deleted } => {
+                    for span in address.spans() {
+                        let Some(segment) = self.segment_at(span.position) else { continue };
+                        match segment.live.get_mut(&collection) {
+                            Some(live) if *live > span.len.into() => *live -= u64::from(span.len),
+                            _ => _ = segment.live.remove(&collection),
+                        }
+                        if deleted {
+                            segment.needed_until = end;
+                        }
                     }
                 }
                 Effect::Dropped(collection) => {
                     self.segments.iter_mut().for_each(|segment| _ = segment.live.remove(&collection));
                 }
-                Effect::Born { .. } | Effect::Died { .. } => {}
             }
         }
     }

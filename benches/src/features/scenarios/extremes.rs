@@ -12,7 +12,7 @@ use crate::features::tickets::{Ticket, id, prose, scatter};
 /// Documents of 1 MB: one for each 5,000 of the scale, and at least ten.
 pub fn large(docs: i32) -> Dataset {
     let stored = (docs / 5000).max(10);
-    let large = move |n| Ticket { title: prose(n, 145_000), ..Ticket::new(n, docs) }.document();
+    let large = move |n| Ticket { title: prose(n, 145_000), ..Ticket::new(n, docs) };
     let by_id = move |i| doc! { "_id": id(scatter(i, stored)) };
     let scenarios = vec![
         one("1 MB: find by _id", move |i| find_one("large", by_id(i))).bulky(),
@@ -20,9 +20,11 @@ pub fn large(docs: i32) -> Dataset {
         one("1 MB: scan", |_| count("large", doc! { "score": { "$lt": 0.5 } })),
         one("1 MB: update one field", move |i| update_one("large", by_id(i), doc! { "$inc": { "owner": 1 } }))
             .at_most(100),
-        one("1 MB: insertOne", move |i| insert("large", [large(stored + i)])).at_most(20),
+        one("1 MB: insertOne", move |i| insert("large", [Ticket { id: None, ..large(stored + i) }.document()]))
+            .bulky()
+            .at_most(20),
     ];
-    Dataset::new("large", move || inserts("large", stored, 10, large), scenarios)
+    Dataset::new("large", move || inserts("large", stored, 10, move |n| large(n).document()), scenarios)
 }
 
 /// A collection with 64 indexes, and a hundredth of the scale or 1,000 documents.

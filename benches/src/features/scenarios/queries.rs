@@ -37,7 +37,8 @@ pub fn by_key(docs: i32) -> Vec<Scenario> {
             .bulky(),
         one("$in of 10,000 unique keys, counted", move |i| {
             count(doc! { "email": { "$in": array(some(i, 10_000).map(email)) } })
-        }),
+        })
+        .bulky(),
         one("$in of 1,000 owners, first 20 sorted", move |i| {
             find(
                 doc! { "owner": { "$in": array(some(i, 1000).map(owner)) } },

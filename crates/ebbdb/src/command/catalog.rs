@@ -69,7 +69,7 @@ pub(super) fn list_collections(mut command: Command, reply: &mut Builder) -> Res
     let mut listed = Vec::new();
     for collection in catalog::collections(&snapshot, command.database)? {
         let read_only = command.store().options().read_only;
-        if filter.matches(&describe_collection(collection, read_only, false))? {
+        if filter.conjuncts().is_empty() || filter.matches(&describe_collection(collection, read_only, false))? {
             listed.push(describe_collection(collection, read_only, name_only));
         }
     }

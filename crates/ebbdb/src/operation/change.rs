@@ -1,7 +1,7 @@
 //! Writes that find their documents by a query: updates, upserts and deletes.
 
 use bson::{Bson, RawDocument};
-use ebbdb_query::{Filter, Projection, Scope, TimeLimit, Update, fail, key};
+use ebbdb_query::{FieldSet, Filter, Projection, Scope, TimeLimit, Update, fail, key};
 
 use super::change_many::Unfinished;
 use super::storable::storable;
@@ -90,6 +90,8 @@ type Scratch<'b> = (&'b mut Vec<u8>, &'b mut Vec<u8>);
 /// A parsed modification, without its query.
 pub(super) struct Edit<'w> {
     update: Option<Update<'w>>,
+    /// Those with which documents are read, if not all. Each write must be told them.
+    pub fields: Option<FieldSet>,
     now: i64,
     options: WriteOptions,
 }
@@ -139,8 +141,14 @@ impl Batch<'_, '_> {
         let _limit = TimeLimit::until(query.deadline);
         let scope = query.scope(now)?;
         let mut parsed = query.parse(&scope, self.store)?;
-        let edit = Edit { update: modification.parse_update(&scope)?, now, options: self.options };
+        let update = modification.parse_update(&scope)?;
         let projection = query.parse_projection(&parsed.filter, &scope)?;
+        let fields = plan::fields_read(self.writer.collection(self.namespace.as_str()), &parsed, || {
+            let changed = update.as_ref().map(Update::fields).unwrap_or_default();
+            let returned = projection.as_ref().map_or(FieldSet::ALL, Projection::fields);
+            if modification.returning.is_some() { returned.union(changed) } else { changed }
+        });
+        let edit = Edit { update, fields, now, options: self.options };
         let Buffers { key, found, updated, stored } = buffers;
         let scratch = (&mut *updated, &mut *stored);
         let decide = |found: Option<&RawDocument>, filter: &Filter| -> Result<_> {
@@ -155,7 +163,8 @@ impl Batch<'_, '_> {
         key.clear();
         let decision = if let Some(id) = query.only_id() {
             key::push(key, id);
-            let is_found = self.collection().map_or(Ok(false), |id| self.writer.find_by_id(id, key, found));
+            let is_found =
+                self.collection().map_or(Ok(false), |id| self.writer.find_by_id(id, key, edit.fields.as_ref(), found));
             match is_found.map_err(crate::Error::from) {
                 Ok(is_found) => decide(is_found.then(|| as_document(found)), &parsed.filter)?,
                 Err(error) if error.kind() == ErrorKind::Corrupt && modification.returning.is_none() => {
@@ -165,7 +174,8 @@ impl Batch<'_, '_> {
             }
         } else {
             parsed.limit = (!modification.multi).then_some(1);
-            let (snapshot, namespace) = (self.writer.snapshot()?, self.namespace.as_str());
+            let (mut snapshot, namespace) = (self.writer.snapshot()?, self.namespace.as_str());
+            snapshot.narrow_to(edit.fields.as_ref());
             // An upsert must know that nothing matches at the moment when it inserts.
             let is_long =
                 modification.multi && !modification.upsert && plan::searches_long(&snapshot, namespace, &parsed)?;
@@ -188,16 +198,16 @@ impl Batch<'_, '_> {
         };
         let Some((step, returned)) = decision else { return Ok(Outcome::default()) };
         let mut outcome = Outcome { returned, ..Outcome::default() };
-        self.take(step, key, &mut outcome)?;
+        self.take(step, key, &edit, &mut outcome)?;
         Ok(outcome)
     }
 
-    pub(super) fn take(&mut self, step: Step, primary_key: &[u8], outcome: &mut Outcome) -> Result<()> {
+    pub(super) fn take(&mut self, step: Step, primary_key: &[u8], edit: &Edit, outcome: &mut Outcome) -> Result<()> {
         let collection = self.collection();
         let collection = || collection.expect("it holds a match");
         match step {
             Step::Keep => {}
-            Step::Replace(document) => self.writer.replace(collection(), primary_key, document)?,
+            Step::Replace(document) => self.writer.update(collection(), primary_key, edit.fields.as_ref(), document)?,
             Step::Delete => self.writer.delete(collection(), primary_key)?,
             Step::Insert(document) => {
                 self.insert(document)?;

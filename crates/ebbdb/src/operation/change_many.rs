@@ -39,7 +39,7 @@ impl<'w> Unfinished<'w> {
             let rows = &mut self.rows;
             let step =
                 self.edit.on_match(rows.document(), rows.filter(), (&mut buffers.updated, &mut buffers.stored))?;
-            batch.take(step, rows.primary_key(), &mut self.outcome)?;
+            batch.take(step, rows.primary_key(), &self.edit, &mut self.outcome)?;
             batch.room -= 1;
             if batch.is_full() {
                 *rest = Some(Box::new(self));
@@ -84,7 +84,9 @@ impl<'w> Unfinished<'w> {
 
     /// Changes those documents that still match, until the batch is full. Returns how many it has dealt with.
     fn resume(&self, batch: &mut Batch, matches: &[Match], outcome: &mut Outcome) -> Result<usize> {
-        let (snapshot, namespace, filter) = (batch.writer.snapshot()?, batch.namespace.as_str(), self.rows.filter());
+        let (mut snapshot, namespace, filter) =
+            (batch.writer.snapshot()?, batch.namespace.as_str(), self.rows.filter());
+        snapshot.narrow_to(self.edit.fields.as_ref());
         let Some(collection) = snapshot.collection(namespace).filter(|found| found.id() == self.collection) else {
             fail!(QueryPlanKilled, "{namespace} was dropped or renamed during the write");
         };
@@ -94,7 +96,7 @@ impl<'w> Unfinished<'w> {
                 && (self.hasher.hash_one(&found[..]) == *hash || filter.matches(as_document(&found))?)
             {
                 let step = self.edit.on_match(as_document(&found), filter, (&mut updated, &mut stored))?;
-                batch.take(step, primary_key, outcome)?;
+                batch.take(step, primary_key, &self.edit, outcome)?;
             }
             batch.room -= 1;
             if batch.is_full() {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bson::{Document, RawDocument};
-use ebbdb_query::{Path, TimeLimit, Value, ValueBuf, array_index, fail, key};
+use ebbdb_query::{FieldSet, Path, TimeLimit, Value, ValueBuf, array_index, fail, key};
 use ebbdb_store::Snapshot;
 
 use super::stream::{Source, Stream};
@@ -20,10 +20,13 @@ impl Target<'_, '_> {
             return Ok(Stream::new(Source::One(self.find_one(query)?), None));
         }
         let _limit = TimeLimit::until(query.deadline);
-        let snapshot = self.snapshot()?;
+        let mut snapshot = self.snapshot()?;
         let scope = query.scope(snapshot.now())?;
         let parsed = query.parse(&scope, self.store)?;
         let projection = query.parse_projection(&parsed.filter, &scope)?;
+        if let Some(projection) = &projection {
+            plan::narrow(&mut snapshot, self.namespace.as_str(), &parsed, || projection.fields());
+        }
         let rows = plan::find(&snapshot, self.namespace.as_str(), parsed)?;
         let source = match projection {
             Some(projection) => Source::Projected(Box::new((rows, projection))),
@@ -33,7 +36,7 @@ impl Target<'_, '_> {
     }
 
     pub fn find_one(mut self, query: &Query) -> Result<Option<Vec<u8>>> {
-        let (snapshot, namespace) = (self.snapshot()?, self.namespace.as_str());
+        let (mut snapshot, namespace) = (self.snapshot()?, self.namespace.as_str());
         // The store also uses it for keys, so it would otherwise grow twice.
         let mut document = Vec::with_capacity(SMALL_DOCUMENT_BYTES);
         if let (Some(id), None) = (query.only_id(), &query.projection) {
@@ -44,6 +47,9 @@ impl Target<'_, '_> {
         let mut parsed = query.parse(&scope, self.store)?;
         parsed.limit = Some(1);
         let projection = query.parse_projection(&parsed.filter, &scope)?;
+        if let Some(projection) = &projection {
+            plan::narrow(&mut snapshot, namespace, &parsed, || projection.fields());
+        }
         if !plan::find_one(&snapshot, namespace, parsed, &mut document)? {
             return Ok(None);
         }
@@ -55,8 +61,9 @@ impl Target<'_, '_> {
 
     pub fn count(mut self, query: &Query) -> Result<u64> {
         let _limit = TimeLimit::until(query.deadline);
-        let snapshot = self.snapshot()?;
+        let mut snapshot = self.snapshot()?;
         let parsed = query.parse(&query.scope(snapshot.now())?, self.store)?;
+        plan::narrow(&mut snapshot, self.namespace.as_str(), &parsed, FieldSet::default);
         plan::count(&snapshot, self.namespace.as_str(), parsed)
     }
 
@@ -65,8 +72,9 @@ impl Target<'_, '_> {
         let path = Path::new(path)?;
         let parts: Vec<_> = path.parts().collect();
         let _limit = TimeLimit::until(query.deadline);
-        let snapshot = self.snapshot()?;
+        let mut snapshot = self.snapshot()?;
         let parsed = query.parse(&query.scope(snapshot.now())?, self.store)?;
+        plan::narrow(&mut snapshot, self.namespace.as_str(), &parsed, || FieldSet::of_paths([path.as_str()]));
         let parsed = plan::Query { need: Need::Values(path.clone()), ..parsed };
         let gather = |found: &mut Distinct, document: &RawDocument| {
             found.gather(Value::document(document), &parts);

@@ -26,6 +26,8 @@ const SMALL_INDEX: u64 = 10_000;
 
 /// From this many documents or bytes, a search takes milliseconds, and threads repay their start.
 const LONG_SEARCH: u64 = 20_000;
+/// From this many, it takes about as long as a sync.
+pub(super) const NOTICED_SEARCH: u64 = 500;
 const LONG_SEARCH_BYTES: u64 = 16 << 20;
 
 /// How many leaves of the other conditions the branches of an `$or` may be planned with, between them.
@@ -107,7 +109,7 @@ impl<'a> Plan<'a> {
             !leg.residual.is_empty() || leg.keys.iter().flat_map(|keys| &keys.sets).any(|set| !set.sieve.is_empty())
         };
         Ok(self.legs.iter().any(passes_over)
-            && (self.legs[0].keys.is_none() || self.estimate(snapshot, collection)?.entries >= LONG_SEARCH as f64))
+            && (self.legs[0].keys.is_none() || self.estimate(snapshot, collection)?.entries >= NOTICED_SEARCH as f64))
     }
 
     fn estimate(&self, snapshot: &Snapshot, collection: &Collection) -> Result<Estimate> {

@@ -26,7 +26,8 @@ mod walk;
 mod walks;
 
 use bson::RawDocument;
-use ebbdb_store::Snapshot;
+use ebbdb_query::FieldSet;
+use ebbdb_store::{Collection, Snapshot};
 
 pub(crate) use explain::{Verbosity, explain};
 pub(crate) use query::{Hint, Need, Query};
@@ -37,6 +38,25 @@ pub(crate) use timer::Timer;
 use crate::Result;
 use choose::Plan;
 use lookup::Lookup;
+
+/// The fields that `query` or its caller reads, if it pays to skip the others. `read` gives the caller's.
+#[inline]
+pub(crate) fn fields_read(
+    collection: Option<&Collection>,
+    query: &Query,
+    read: impl FnOnce() -> FieldSet,
+) -> Option<FieldSet> {
+    let mut fields = collection.is_some_and(Collection::has_long_documents).then(read)?;
+    fields.add_condition(query.filter.condition());
+    query.sort.fields().iter().for_each(|field| fields.add_path(field.path.as_bytes()));
+    (!fields.is_all()).then_some(fields)
+}
+
+/// Lets `snapshot` skip the long fields that are not [read](fields_read).
+#[inline]
+pub(crate) fn narrow(snapshot: &mut Snapshot, namespace: &str, query: &Query, read: impl FnOnce() -> FieldSet) {
+    snapshot.narrow_to(fields_read(snapshot.collection(namespace), query, read).as_ref());
+}
 
 /// The documents that `query` asks for. A collection that doesn't exist is empty.
 pub(crate) fn find(snapshot: &Snapshot, namespace: &str, query: Query) -> Result<Rows> {
@@ -63,9 +83,12 @@ pub(crate) fn find_one(snapshot: &Snapshot, namespace: &str, query: Query, into:
     Ok(found)
 }
 
-/// Whether [`find`] may take milliseconds from one document to the next.
+/// Whether [`find`] may take long enough, for other writers to notice, from one document to the next.
 pub(crate) fn searches_long(snapshot: &Snapshot, namespace: &str, query: &Query) -> Result<bool> {
-    let Some(collection) = snapshot.collection(namespace).filter(|found| choose::is_large(found)) else {
+    let Some(collection) = snapshot
+        .collection(namespace)
+        .filter(|found| choose::is_large(found) || choose::size(found) >= choose::NOTICED_SEARCH)
+    else {
         return Ok(false);
     };
     Plan::choose(snapshot, collection, query)?.searches_long(snapshot, collection)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bson::RawDocument;
 use ebbdb_query::key::KeyRange;
-use ebbdb_query::{Condition, IndexSpec, KeySet, Keys, Kind, Value};
+use ebbdb_query::{Condition, FieldSet, IndexSpec, KeySet, Keys, Kind, Value};
 use ebbdb_store::{Collection, Direction, Index, Scan, Snapshot};
 
 use super::Timer;
@@ -44,6 +44,8 @@ pub(super) struct Walk {
     /// How many of the ranges it has finished.
     finished: usize,
     residual: Residual,
+    /// Where documents are long, the fields that the residual reads. The others are unpacked only for a match.
+    tested: Option<FieldSet>,
     document: Vec<u8>,
     /// The documents met so far, if one can come again.
     pub met: Option<Seen>,
@@ -74,7 +76,13 @@ impl Walk {
     ) -> Result<Option<Self>> {
         let Some(first) = (if reverse { keys.ranges.last() } else { keys.ranges.first() }) else { return Ok(None) };
         let direction = if reverse { Direction::Backward } else { Direction::Forward };
+        let tested = (collection.has_long_documents() && !residual.is_empty()).then(|| {
+            let mut fields = FieldSet::default();
+            residual.iter().for_each(|condition| fields.add_condition(condition));
+            fields
+        });
         Ok(Some(Self {
+            tested: tested.filter(|fields| !fields.is_all()),
             scan: snapshot.scan(collection, index, first, direction)?,
             index: index.map(|index| index.spec().clone()),
             keys,
@@ -158,13 +166,16 @@ impl Walk {
         match is_new {
             Some(false) => return Ok(false),
             Some(true) if !load && self.residual.is_empty() => return Ok(self.scan.is_live(&mut self.document)?),
-            _ if !self.scan.load(&mut self.document)? => return Ok(false),
-            _ => self.work.documents += 1,
+            _ => {}
         }
+        if !self.scan.load_only(self.tested.as_ref(), &mut self.document)? {
+            return Ok(false);
+        }
+        self.work.documents += 1;
         if is_new.is_none() && self.first_key(&self.document)?.as_deref() != Some(self.scan.key()) {
             return Ok(false);
         }
-        self.accepts(&self.document)
+        Ok(self.accepts(&self.document)? && (!load || self.tested.is_none() || self.scan.load(&mut self.document)?))
     }
 
     #[inline]

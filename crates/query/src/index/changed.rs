@@ -39,9 +39,16 @@ impl ChangedFields {
     /// False only if the two documents have the same keys in the index.
     #[inline]
     pub fn may_affect(self, index: &IndexSpec) -> bool {
-        let is_changed = |path: &Path| self.0 & class(split_first(path.as_bytes()).0) != 0;
-        self.0 == u64::MAX
-            || index.fields().iter().any(|field| is_changed(&field.path))
-            || index.0.filter.as_ref().is_some_and(|filter| filter.condition().mentions(&is_changed))
+        self.0 == u64::MAX || index.reads(|name| self.0 & class(name) != 0)
+    }
+}
+
+impl IndexSpec {
+    /// Whether its keys or its filter depend on a top-level field for which `is_meant` holds.
+    #[inline]
+    pub fn reads(&self, is_meant: impl Fn(&[u8]) -> bool) -> bool {
+        let starts_there = |path: &Path| is_meant(split_first(path.as_bytes()).0);
+        self.fields().iter().any(|field| starts_there(&field.path))
+            || self.0.filter.as_ref().is_some_and(|filter| filter.condition().mentions(&starts_there))
     }
 }

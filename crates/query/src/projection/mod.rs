@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use crate::elements::window;
 use crate::expression::{check_size, finish_bytes};
-use crate::{Builder, ElementFilter, Expression, Filter, Kind, Result, Value, fail, set_path};
+use crate::{Builder, ElementFilter, Expression, FieldSet, Filter, Kind, Result, Value, fail, set_path};
 
 /// A parsed projection or reshaping stage.
 #[derive(Debug)]
@@ -79,6 +79,15 @@ impl Projection {
             },
         }
         Ok(())
+    }
+
+    /// The fields on which its result may depend.
+    pub fn fields(&self) -> FieldSet {
+        let Shape::Fields { mode, top: Level { rules, computes: false }, positional: None } = &self.0 else {
+            return FieldSet::ALL;
+        };
+        let named = rules.iter().filter(|(_, rule)| *mode == Mode::Drop || matches!(rule, Rule::Except));
+        FieldSet::new(named.map(|(name, _)| name.clone()), *mode == Mode::Keep)
     }
 }
 

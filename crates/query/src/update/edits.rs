@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::operator::Operator;
 use super::rewrite::{Rewrite, Step, Steps};
 use crate::expression::finish_bytes;
-use crate::{Builder, ElementFilter, Fields, MAX_DEPTH, Path, Result, Value, array_index, fail};
+use crate::{Builder, ElementFilter, FieldSet, Fields, MAX_DEPTH, Path, Result, Value, array_index, fail};
 
 #[derive(Debug)]
 pub(super) struct Edit<'a> {
@@ -146,6 +146,10 @@ impl<'a> Edits<'a> {
             fail!(BadValue, "$rename needs two separate paths, not {source:?} and {target:?}");
         }
         Ok(())
+    }
+
+    pub fn fields(&self) -> FieldSet {
+        FieldSet::of_paths(self.edits.iter().map(|edit| edit.path))
     }
 
     /// Whether a path has `$`.

@@ -10,7 +10,7 @@ mod rewrite;
 use bson::RawDocument;
 
 use self::edits::Edits;
-use crate::{Builder, Condition, Filter, Kind, MAX_DOCUMENT_BYTES, Projection, Result, Scope, Value};
+use crate::{Builder, Condition, FieldSet, Filter, Kind, MAX_DOCUMENT_BYTES, Projection, Result, Scope, Value};
 use crate::{equal, fail, field};
 
 /// A parsed update, which borrows its specification.
@@ -53,6 +53,11 @@ impl<'a> Update<'a> {
     /// Whether it replaces whole documents.
     pub fn is_replacement(&self) -> bool {
         matches!(self.0, Form::Replacement(_))
+    }
+
+    /// The fields that it may read or change. It passes the others on as they are.
+    pub fn fields(&self) -> FieldSet {
+        if let Form::Operators(edits) = &self.0 { edits.fields() } else { FieldSet::ALL }
     }
 
     /// Writes the updated document over `out`, and tells whether it differs. `filter` is what matched it, for `$`.

@@ -84,7 +84,7 @@ fn parked_sorts_groups_and_documents_share_a_limit() {
     let group = doc! { "$group": { "_id": { "n": "$_id", "s": "$s" } } };
     // With a budget of 64 MiB they hold 16 MiB in memory; with a smaller one, a file.
     let cases = [
-        (64 * MIB, doc! { "find": "orders", "sort": { "from": -1 }, "projection": { "_id": 1 }, "batchSize": 0 }),
+        (64 * MIB, doc! { "find": "orders", "sort": { "from": -1 }, "projection": { "n": "$_id" }, "batchSize": 0 }),
         (64 * MIB, aggregate(&[group, slim.clone()])),
         (64 * MIB, aggregate(&[doc! { "$set": { "a": 1 } }, sort.clone(), slim.clone()])),
         (4 * MIB, aggregate(&[sort, slim])),

@@ -109,10 +109,11 @@ fn check_live_bytes(collection: &Collection, usage: &Usage, problems: &mut Probl
     let (all, mut live) = (KeyRange::all(), vec![0; usage.segments.len()]);
     let mut entries = collection.primary().stack.scan(&all.start, &all.end, Direction::Forward)?;
     while entries.advance()? {
-        let address = Address::decode(entries.entry().value);
-        // An address outside every segment has been reported as an unreadable document.
-        if let Some(place) = usage.segments.partition_point(|it| it.start <= address.position).checked_sub(1) {
-            live[place] += u64::from(address.len);
+        for span in Address::decode(entries.entry().value).spans() {
+            // An address outside every segment has been reported as an unreadable document.
+            if let Some(place) = usage.segments.partition_point(|it| it.start <= span.position).checked_sub(1) {
+                live[place] += u64::from(span.len);
+            }
         }
     }
     for (segment, held) in usage.segments.iter().zip(live) {

@@ -143,7 +143,9 @@ impl History {
         while at < bytes.len() {
             let (position, mut records) = (range.start + at as u64, Records::ending_at(&bytes[at..], end));
             let record = records.take().filter(|record| match record {
-                Record::Put { address, stored, .. } => Packed::decode(stored, address.position).is_some(),
+                Record::Put { address, stored, .. } => {
+                    Packed::decode(stored, address.position).is_some_and(|it| it.is_whole())
+                }
                 Record::Delete { old, .. } => {
                     self.deleted.insert((old.position, old.len));
                     false
@@ -179,7 +181,8 @@ impl History {
                 if self.in_need(subject.collection, position).is_none() {
                     return;
                 }
-                if problems.note(self.log.unpack(Some(stored), address.position, &mut self.bytes)).is_none() {
+                let read = self.log.unpack(Some(stored), address.position, &|name| name == b"_id", &mut self.bytes);
+                if problems.note(read).is_none() {
                     // Which document this was is unknown, so any earlier one may have been replaced by it.
                     return self.lose(if purpose == Purpose::Move { 0 } else { address.position });
                 }

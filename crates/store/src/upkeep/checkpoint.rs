@@ -201,7 +201,7 @@ impl Shared {
 fn retire_segments(head: &mut Version, usage: &mut Usage, floor: Position) {
     let spent: BTreeSet<_> = usage.spent(floor).map(|segment| segment.number).collect();
     for segment in usage.segments.extract_if(.., |segment| spent.contains(&segment.number)) {
-        usage.history_start = usage.history_start.max(segment.end);
+        usage.history_start = usage.history_start.max(segment.end).max(segment.patched_until);
     }
     let dictionaries: BTreeSet<_> = usage.segments.iter().flat_map(|segment| &segment.dictionaries).collect();
     Arc::make_mut(&mut head.extents).retain(|extent| !spent.contains(&extent.segment.number()));

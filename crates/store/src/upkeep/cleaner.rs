@@ -147,7 +147,7 @@ impl Shared {
             let (mut batch, mut batch_bytes) = (Vec::new(), 0);
             while entries.advance()? {
                 let (from, mut document) = (Address::decode(entries.entry().value), Vec::new());
-                if !is_in_victim(from.position) {
+                if !from.spans().any(|span| is_in_victim(span.position)) {
                     continue;
                 }
                 match version.read(from, &mut document) {

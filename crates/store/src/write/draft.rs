@@ -10,11 +10,12 @@ use std::sync::Arc;
 use bson::RawDocument;
 use ebbdb_btree::{Batch, Direction, Entry, Layer, Probe, Run, Stack};
 use ebbdb_query::key::KeyRange;
-use ebbdb_query::{ChangedFields, Keys};
+use ebbdb_query::{ChangedFields, FieldSet, Keys};
+use parking_lot::RwLock;
 
 use super::entry_limit::EntryLimit;
-use crate::document::Address;
-use crate::record::{Purpose, Subject};
+use crate::document::{Address, as_document};
+use crate::record::{FrameBuilder, Purpose, Subject};
 use crate::upkeep::Backlog;
 use crate::usage::Effect;
 use crate::version::Version;
@@ -27,8 +28,10 @@ const OLD_DOCUMENT_COST: u64 = 8;
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Old<'a> {
     pub address: Address,
-    /// `None` if it is damaged.
+    /// `None` if it is damaged. Long fields that no index reads may be null.
     pub document: Option<&'a RawDocument>,
+    /// With no field left out.
+    pub len: usize,
 }
 
 /// The document that a change stores.
@@ -144,6 +147,20 @@ impl Draft {
         Ok(self.find(id, 0, primary_key, true, scratch)?.then(|| Address::decode(scratch)))
     }
 
+    /// Reads the document at `address` into `bytes`, as far as `fields` and the indexes need it.
+    #[inline]
+    pub fn old<'b>(
+        &self,
+        id: CollectionId,
+        frame: Option<&RwLock<FrameBuilder>>,
+        address: Address,
+        fields: Option<&FieldSet>,
+        bytes: &'b mut Vec<u8>,
+    ) -> Result<Old<'b>> {
+        let len = self.version.read_wanted(frame, address, &self.collection(id)?.wanted(fields), bytes).ok();
+        Ok(Old { address, document: len.map(|_| as_document(bytes)), len: len.unwrap_or(0) })
+    }
+
     /// Works out how the secondary indexes change when `old` becomes `new`.
     pub fn prepare(
         &mut self,
@@ -235,19 +252,18 @@ impl Draft {
             self.backlog.entries += 1;
             self.backlog.buffer_bytes += (key.len() + value.len() + Run::ENTRY_OVERHEAD_BYTES) as u64;
         };
-        old.inspect(|old| push(0, primary_key, &old.address.encode(), true));
-        new.inspect(|new| push(0, primary_key, &new.address.encode(), false));
+        old.inspect(|old| push(0, primary_key, old.address.encode(&mut Default::default()), true));
+        new.inspect(|new| push(0, primary_key, new.address.encode(&mut Default::default()), false));
         changes.iter().for_each(|(place, key, removed)| push(place, key, primary_key, removed));
         changes.arrays.iter().for_each(|&(place, fields)| collection.indexes[place].facts.array_fields |= fields);
 
         let (facts, is_move) = (&mut collection.facts, new.is_some_and(|new| new.purpose == Purpose::Move));
         facts.written[if is_move { Cause::Cleaner } else { Cause::Log }] += record_bytes;
         if let Some(old) = old {
-            let len = old.document.map_or(0, |document| document.as_bytes().len() as u64);
             facts.documents = facts.documents.saturating_sub(1);
-            facts.data_bytes = facts.data_bytes.saturating_sub(len);
+            facts.data_bytes = facts.data_bytes.saturating_sub(old.len as u64);
             self.backlog.entries += OLD_DOCUMENT_COST;
-            self.backlog.document_bytes += len;
+            self.backlog.document_bytes += old.document.map_or(0, |document| document.as_bytes().len() as u64);
             self.effects.push(Effect::Died { collection: id, address: old.address, deleted: new.is_none() });
         }
         if let Some(New { address, dictionary, len, .. }) = new {
@@ -258,7 +274,7 @@ impl Draft {
             if dictionary != 0 {
                 facts.dictionary = dictionary;
             }
-            self.backlog.document_bytes += len as u64;
+            self.backlog.document_bytes += if address.base.is_some() { address.len.into() } else { len as u64 };
             self.effects.push(Effect::Born { collection: id, address, dictionary });
             collection.refresh_first_deadline();
             let first_deadline = collection.first_deadline;

@@ -7,7 +7,9 @@ mod entry_limit;
 mod expiry;
 mod index_build;
 mod index_sort;
+mod pack;
 mod packer;
+mod splitter;
 mod writer;
 
 pub(crate) use draft::{Draft, KeyChanges, New, Old};

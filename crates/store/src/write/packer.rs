@@ -7,10 +7,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use ebbdb_pager::format::push_varint;
 use lzzzz::lz4::{self, ACC_LEVEL_DEFAULT, Compressor};
 
 use crate::dictionary::Dictionary;
-use crate::document::Packed;
+use crate::document::{COMPRESSED, PLAIN, start_stored};
 use crate::shared::Shared;
 use crate::version::Version;
 use crate::{Cause, Collection, CollectionId, Result};
@@ -136,9 +137,14 @@ impl Packers {
         };
         let gains = compressed && self.block.len() + size_of::<u32>() < document.len();
         let dictionary = packer.dictionary.as_ref().filter(|_| gains);
-        let number = dictionary.map_or(0, |dictionary| dictionary.number);
-        let packed = Packed::Compressed { dictionary: number, len: document.len(), block: &self.block };
-        if gains { packed } else { Packed::Plain(document) }.encode(stored);
+        if gains {
+            start_stored(stored, COMPRESSED + dictionary.map_or(0, |dictionary| dictionary.number));
+            push_varint(stored, document.len() as u64);
+            stored.extend_from_slice(&self.block);
+        } else {
+            start_stored(stored, PLAIN);
+            stored.extend_from_slice(document);
+        }
         if packer.sample.is_none() {
             packer.plain_bytes += document.len();
             packer.packed_bytes += stored.len();

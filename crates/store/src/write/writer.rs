@@ -7,12 +7,13 @@ use std::time::Instant;
 use bson::RawDocument;
 use ebbdb_btree::Direction;
 use ebbdb_query::key::KeyRange;
-use ebbdb_query::{Code, MAX_DOCUMENT_BYTES, Value};
+use ebbdb_query::{Code, FieldSet, MAX_DOCUMENT_BYTES, Value};
 use ebbdb_ttl::{Millis, NEVER, Pin};
 use parking_lot::RwLock;
 
 use super::draft::{KeyChanges, New};
 use super::expiry::Quota;
+use super::pack::Narrowed;
 use super::{Draft, Old};
 use crate::document::{Address, as_document, id_of};
 use crate::record::{FrameBuilder, Purpose, Reason, Subject};
@@ -90,19 +91,26 @@ impl Writer<'_> {
     pub fn snapshot(&mut self) -> Result<Snapshot> {
         self.draft.seal();
         let (version, frame) = (self.draft.version.clone(), Some(self.frame.clone()));
-        Ok(Snapshot { version, horizon: self.horizon, now: self.now, frame })
+        Ok(Snapshot { version, horizon: self.horizon, now: self.now, frame, fields: None })
     }
 
     /// Reads into `into` the document whose `_id` has the key in `key`, and says whether there is one. If there is,
     /// or if it is damaged, `key` is left holding its primary key. This is cheaper than a snapshot.
-    pub fn find_by_id(&mut self, id: CollectionId, key: &mut Vec<u8>, into: &mut Vec<u8>) -> Result<bool> {
+    /// `fields` are as for [`Snapshot::narrow_to`].
+    pub fn find_by_id(
+        &mut self,
+        id: CollectionId,
+        key: &mut Vec<u8>,
+        fields: Option<&FieldSet>,
+        into: &mut Vec<u8>,
+    ) -> Result<bool> {
         let collection = self.draft.collection(id)?;
         collection.indexes().next().inspect(|index| index.record_use());
         if collection.capped.is_some() && !self.draft.find(id, 1, &take(key), true, key)? {
             return Ok(false);
         }
         let Some(address) = self.draft.address(id, key, into)? else { return Ok(false) };
-        self.read(address, into)?;
+        self.draft.version.read_wanted(Some(&self.frame), address, &self.draft.collection(id)?.wanted(fields), into)?;
         Ok(!self.draft.collection(id)?.is_gone(as_document(into), self.horizon))
     }
 
@@ -121,7 +129,7 @@ impl Writer<'_> {
             if sequence.is_some() {
                 writer.make_room(id, document.as_bytes().len() as u64)?;
             }
-            writer.put(Subject { collection: id, sequence }, Purpose::Insert, None, document, scratch)?;
+            writer.put(Subject { collection: id, sequence }, Purpose::Insert, None, (document, None), scratch)?;
             writer.lifted_deadline = writer.lifted_deadline.min(writer.deleted_deadline);
             Ok(())
         })
@@ -129,9 +137,21 @@ impl Writer<'_> {
 
     /// Replaces the document that has this primary key, even a damaged one, by one with the same `_id`.
     pub fn replace(&mut self, id: CollectionId, primary_key: &[u8], document: &RawDocument) -> Result<()> {
+        self.update(id, primary_key, None, document)
+    }
+
+    /// The same, for a `document` that was made from one which this writer read with `fields`. The long fields that
+    /// were null for that reason keep their values.
+    pub fn update(
+        &mut self,
+        id: CollectionId,
+        primary_key: &[u8],
+        fields: Option<&FieldSet>,
+        document: &RawDocument,
+    ) -> Result<()> {
         self.with_scratch(|writer, scratch| {
             let mut old_bytes = take(&mut scratch.old);
-            let old = writer.old(id, primary_key, &mut old_bytes)?.ok_or_else(no_such_document)?;
+            let old = writer.old(id, primary_key, fields, &mut old_bytes)?.ok_or_else(no_such_document)?;
             let collection = writer.draft.collection(id)?;
             let subject = Subject { collection: id, sequence: collection.sequence(primary_key) };
             Collection::primary_key(id_of(document), subject.sequence, &mut scratch.primary_key);
@@ -142,7 +162,7 @@ impl Writer<'_> {
             let is_longer_lived = old_deadline != NEVER && collection.deadline(document) > old_deadline;
             writer.prepare_put(id, primary_key, Some(old), document, &mut scratch.changes)?;
             writer.claim_unique_keys(id, primary_key, document, &scratch.changes, &mut scratch.value)?;
-            writer.put(subject, Purpose::Update, Some(old), document, scratch)?;
+            writer.put(subject, Purpose::Update, Some(old), (document, fields), scratch)?;
             if is_longer_lived {
                 writer.lifted_deadline = writer.lifted_deadline.min(old_deadline);
             }
@@ -166,18 +186,15 @@ impl Writer<'_> {
         outcome
     }
 
-    fn read(&self, address: Address, into: &mut Vec<u8>) -> Result<()> {
-        let version = &self.draft.version;
-        if address.position >= version.end.position {
-            version.unpack(self.frame.read().stored(address), address.position, into)
-        } else {
-            version.read(address, into)
-        }
-    }
-
-    fn old<'b>(&mut self, id: CollectionId, primary_key: &[u8], bytes: &'b mut Vec<u8>) -> Result<Option<Old<'b>>> {
+    fn old<'b>(
+        &mut self,
+        id: CollectionId,
+        primary_key: &[u8],
+        fields: Option<&FieldSet>,
+        bytes: &'b mut Vec<u8>,
+    ) -> Result<Option<Old<'b>>> {
         let Some(address) = self.draft.address(id, primary_key, bytes)? else { return Ok(None) };
-        Ok(Some(Old { address, document: self.read(address, bytes).ok().map(|()| as_document(bytes)) }))
+        self.draft.old(id, Some(&self.frame), address, fields, bytes).map(Some)
     }
 
     fn prepare_put(
@@ -188,7 +205,8 @@ impl Writer<'_> {
         document: &RawDocument,
         changes: &mut KeyChanges,
     ) -> Result<()> {
-        let len = document.as_bytes().len();
+        let left_out = old.and_then(|old| Some(old.len.saturating_sub(old.document?.as_bytes().len())));
+        let len = document.as_bytes().len() + left_out.unwrap_or(0);
         if len > MAX_DOCUMENT_BYTES {
             let message = format!("the document has {len} bytes, and the limit is {MAX_DOCUMENT_BYTES}");
             return Err(Error::query(Code::BSONObjectTooLarge, message));
@@ -232,7 +250,7 @@ impl Writer<'_> {
     ) -> Result<()> {
         if self.draft.collection(id)?.first_deadline <= self.horizon {
             let mut bytes = Vec::new();
-            let held = self.old(id, holder, &mut bytes)?.and_then(|old| old.document);
+            let held = self.old(id, holder, Some(&FieldSet::default()), &mut bytes)?.and_then(|old| old.document);
             if held.is_some_and(|held| self.draft.collection(id).is_ok_and(|it| it.is_gone(held, self.horizon))) {
                 return self.remove(id, holder, Reason::Expired).map(drop);
             }
@@ -272,20 +290,14 @@ impl Writer<'_> {
         subject: Subject,
         purpose: Purpose,
         old: Option<Old>,
-        document: &RawDocument,
+        new: Narrowed,
         scratch: &mut Scratch,
     ) -> Result<()> {
-        let (core, version) = (self.core.as_mut().expect("the commit is open"), &self.draft.version);
-        let collection = self.draft.collection(subject.collection)?;
-        let used = core.packers.pack(self.shared, version, collection, document.as_bytes(), &mut scratch.stored)?;
-        let dictionary = used.map_or(0, |used| used.number);
-        if let Some(used) = used.filter(|used| !version.dictionaries.contains_key(&used.number)) {
-            Arc::make_mut(&mut self.draft.version_mut().dictionaries).insert(dictionary, used.clone());
-        }
+        let (dictionary, len) = self.pack(subject.collection, purpose, old, new, &mut scratch.stored)?;
         let mut frame = self.frame.write();
         let start = frame.end();
         let address = frame.put(subject, purpose, &scratch.stored);
-        let new = New { purpose, address, dictionary, len: document.as_bytes().len() };
+        let new = New { purpose, address, dictionary, len };
         self.draft.apply(subject, &scratch.primary_key, (old, Some(new)), &scratch.changes, frame.end() - start);
         if purpose != Purpose::Move {
             (self.grows, self.is_cleaning) = (true, false);
@@ -296,7 +308,9 @@ impl Writer<'_> {
     /// Deletes a document, and says whether there was one.
     pub(super) fn remove(&mut self, id: CollectionId, primary_key: &[u8], reason: Reason) -> Result<bool> {
         self.with_scratch(|writer, scratch| {
-            let Some(old) = writer.old(id, primary_key, &mut scratch.old)? else { return Ok(false) };
+            let Some(old) = writer.old(id, primary_key, Some(&FieldSet::default()), &mut scratch.old)? else {
+                return Ok(false);
+            };
             writer.draft.prepare(id, primary_key, Some(old), None, &mut scratch.changes)?;
             let collection = writer.draft.collection(id)?;
             if let (Reason::User, Some(document)) = (reason, old.document) {
@@ -315,7 +329,7 @@ impl Writer<'_> {
         })
     }
 
-    /// Copies a document to the end of the log, unless it has changed since it was read from `from`.
+    /// Copies a document to the end of the log, unless it no longer needs the bytes at `from`, where it was read.
     pub(crate) fn relocate(
         &mut self,
         id: CollectionId,
@@ -326,12 +340,20 @@ impl Writer<'_> {
         self.with_scratch(|writer, scratch| {
             let Some(collection) = writer.draft.version.collection(id) else { return Ok(()) };
             let subject = Subject { collection: id, sequence: collection.sequence(primary_key) };
-            if writer.draft.address(id, primary_key, &mut scratch.value)? != Some(from) {
-                return Ok(());
-            }
+            let mut patched = Vec::new();
+            let old = match writer.draft.address(id, primary_key, &mut scratch.value)? {
+                Some(address) if address == from => {
+                    Old { address, document: Some(document), len: document.as_bytes().len() }
+                }
+                Some(address) if from.spans().any(|span| address.base == Some(span)) => {
+                    writer.draft.old(id, Some(&writer.frame), address, None, &mut patched)?
+                }
+                _ => return Ok(()),
+            };
+            let Some(document) = old.document else { return Ok(()) };
             primary_key.clone_into(&mut scratch.primary_key);
             scratch.changes.clear();
-            writer.put(subject, Purpose::Move, Some(Old { address: from, document: Some(document) }), document, scratch)
+            writer.put(subject, Purpose::Move, Some(old), (document, None), scratch)
         })
     }
 }
