@@ -91,5 +91,5 @@ fn is_string(bytes: &[u8]) -> bool {
 
 #[inline(always)]
 fn is_utf8(bytes: &[u8]) -> bool {
-    bytes.is_ascii() || str::from_utf8(bytes).is_ok()
+    bytes.is_ascii() || simdutf8::basic::from_utf8(bytes).is_ok()
 }

@@ -10,7 +10,7 @@ use ebbdb_query::key::{self, KeyRange};
 use ebbdb_query::{IndexSpec, ValueBuf};
 use ebbdb_ttl::{Clock, TestClock};
 
-use crate::{ChangeKind, Direction, Error, Options, Start, Store, Tuning};
+use crate::{Cause, ChangeKind, Direction, Error, Options, Start, Store, Tuning};
 
 const NAMESPACE: &str = "shop.carts";
 
@@ -223,4 +223,30 @@ fn only_the_drop_of_a_ttl_index_waits_for_the_sweep() {
         store.drop_indexes(NAMESPACE, &[index]).unwrap();
         assert_eq!((store.status().expired_documents, documents(&store).len()), (swept, 0));
     }
+}
+
+#[test]
+fn the_cleaner_moves_a_patch_without_its_base() {
+    let (disk, clock) = (SimDisk::new(1), TestClock::new(0));
+    let store = open(&disk, &clock);
+    store.create_indexes(NAMESPACE, &[]).unwrap();
+    let noise = String::from_iter((0..3000).map(|_| char::from(b'0' + (disk.random() % 64) as u8)));
+    let put = |id: i32, views: i32, text: &str| {
+        let (mut writer, document) = (store.begin().unwrap(), rawdoc! { "_id": id, "text": text, "views": views });
+        let (carts, key) = (writer.collection(NAMESPACE).unwrap().id(), key::of(ValueBuf::from(id).as_value()));
+        if views == 0 { writer.insert(carts, &document) } else { writer.replace(carts, &key, &document) }.unwrap();
+        writer.commit().unwrap();
+    };
+    (0..20).for_each(|id| put(id, 0, &noise));
+    put(20, 0, "");
+    for id in 0..20 {
+        put(id, 1, &noise);
+        (0..8).for_each(|round| put(20, 1, &noise[id as usize + round..][..500]));
+    }
+    let before = documents(&store);
+    store.finish_deferred_work().unwrap();
+    let moved = store.snapshot().unwrap().collection(NAMESPACE).unwrap().written()[Cause::Cleaner];
+    assert!((1..3000).contains(&moved) && documents(&store) == before, "{moved}");
+    store.close().unwrap();
+    assert_eq!(crate::check(Arc::new(disk)).unwrap().problems, []);
 }

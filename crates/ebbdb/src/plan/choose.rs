@@ -135,7 +135,9 @@ impl<'a> Plan<'a> {
 }
 
 pub(super) fn is_large(collection: &Collection) -> bool {
-    size(collection) >= LONG_SEARCH || collection.data_bytes() >= LONG_SEARCH_BYTES
+    // Longer fields are skipped, or unpacked on every core anyway.
+    let bytes = collection.data_bytes().min(size(collection) * (64 << 10));
+    size(collection) >= LONG_SEARCH || bytes >= LONG_SEARCH_BYTES
 }
 
 /// About how many documents there are.

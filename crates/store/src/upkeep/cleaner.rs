@@ -24,7 +24,8 @@ const LONGEST_MOVE_BATCH_BYTES: u64 = 8 << 20;
 struct Move {
     primary_key: Vec<u8>,
     from: Address,
-    document: Vec<u8>,
+    /// `None` for a patch whose base can stay where it is.
+    document: Option<Vec<u8>>,
 }
 
 /// A segment, and what emptying it would cost and gain.
@@ -150,9 +151,10 @@ impl Shared {
                 if !from.spans().any(|span| is_in_victim(span.position)) {
                     continue;
                 }
-                match version.read(from, &mut document) {
-                    Ok(()) => {
-                        batch_bytes += document.len();
+                let keeps_base = from.base.is_some_and(|base| !is_in_victim(base.position));
+                match (!keeps_base).then(|| version.read(from, &mut document).map(|()| document)).transpose() {
+                    Ok(document) => {
+                        batch_bytes += document.as_ref().map_or(from.len as usize, Vec::len);
                         batch.push(Move { primary_key: entries.entry().key.into(), from, document });
                     }
                     Err(damage) if damage.is_damage() && !strict => tracing::error!("cannot clean a segment: {damage}"),
@@ -178,7 +180,7 @@ impl Shared {
         let mut writer = self.begin_upkeep()?;
         let others_wrote = writer.draft.version.end.position.saturating_sub(*end);
         for Move { primary_key, from, document } in batch {
-            writer.relocate(collection, primary_key, *from, as_document(document))?;
+            writer.relocate(collection, primary_key, *from, document.as_deref().map(as_document))?;
         }
         *end = writer.log_end();
         let must_merge = writer.core_mut().pace.take_crowded() && !writer.core_mut().reserve.is_released();

@@ -9,6 +9,7 @@ mod index_build;
 mod index_sort;
 mod pack;
 mod packer;
+mod relocate;
 mod splitter;
 mod writer;
 

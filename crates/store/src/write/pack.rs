@@ -68,7 +68,9 @@ impl Writer<'_> {
             };
             let in_base = version.base_of(&split);
             let itself = (address.position < version.end.position).then_some((address.span(), bytes));
-            let base = split.base.map(|base| (base, in_base)).or(itself).filter(|_| purpose == Purpose::Update);
+            let base = split.base.map(|base| (base, in_base));
+            // The cleaner reads a patch whole only to be rid of its base too.
+            let base = if purpose == Purpose::Move { base.filter(|_| fields.is_some()) } else { base.or(itself) };
             let (was_read, must_hold) = (&collection.wanted(fields), &|name: &[u8]| collection.is_indexed(name));
             let earlier = old.zip(split.parts(in_base)).map(|(document, parts)| Earlier {
                 document,

@@ -20,7 +20,7 @@ pub(super) struct Earlier<'a> {
     pub was_read: Wanted<'a>,
     /// The stored document that a patch would refer to, and its bytes.
     pub base: Option<(Span, &'a [u8])>,
-    /// Which fields a patch must hold itself. Those of indexes, so that replay never needs the base.
+    /// Which fields a patch must hold itself. Those of indexes, so that replay can apply it without the base.
     pub must_hold: Wanted<'a>,
 }
 
@@ -68,17 +68,17 @@ fn cut<'a>(document: &'a RawDocument, long_bytes: usize, earlier: Option<&Earlie
     let is_long = |(name, place): &(&[u8], Range<usize>)| place.len() >= long_bytes || stored.contains_key(name);
     let mut counts = BTreeMap::from_iter(places(document).filter(is_long).map(|(name, _)| (name, 0)));
     places(document).for_each(|(name, _)| counts.get_mut(name).into_iter().for_each(|count| *count += 1));
+    let was =
+        earlier.iter().flat_map(|it| places(it.document).map(|(name, place)| (name, &it.document.as_bytes()[place])));
+    let was = BTreeMap::from_iter(was.filter(|(name, _)| stored.contains_key(name)));
 
     let (mut pieces, mut done) = (Vec::new(), LENGTH_BYTES);
     let new =
         |name, place: Range<usize>| bytes[place].chunks(PART_BYTES).map(move |fields| Piece::New { name, fields });
     // A name must tell one field from all others.
     for (name, place) in places(document).filter(|(name, _)| !name.is_empty() && counts.get(name) == Some(&1)) {
-        let is_unchanged = |earlier: &Earlier| {
-            let was = places(earlier.document).find(|(other, _)| *other == name);
-            !(earlier.was_read)(name)
-                || was.is_some_and(|(_, was)| earlier.document.as_bytes()[was] == bytes[place.clone()])
-        };
+        let is_unchanged =
+            |earlier: &Earlier| !(earlier.was_read)(name) || was.get(name) == Some(&&bytes[place.clone()]);
         let kept = stored.get(name).filter(|_| earlier.is_some_and(is_unchanged));
         if kept.is_some() || place.len() >= long_bytes {
             pieces.extend(new(&[], done..place.start));

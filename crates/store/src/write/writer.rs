@@ -15,7 +15,7 @@ use super::draft::{KeyChanges, New};
 use super::expiry::Quota;
 use super::pack::Narrowed;
 use super::{Draft, Old};
-use crate::document::{Address, as_document, id_of};
+use crate::document::{as_document, id_of};
 use crate::record::{FrameBuilder, Purpose, Reason, Subject};
 use crate::shared::{Core, CoreGuard, Shared, Writable};
 use crate::{Collection, CollectionId, Error, Result, Snapshot, Written};
@@ -23,8 +23,8 @@ use crate::{Collection, CollectionId, Error, Result, Snapshot, Written};
 /// Buffers that each change reuses.
 #[derive(Debug, Default)]
 pub(super) struct Scratch {
-    changes: KeyChanges,
-    primary_key: Vec<u8>,
+    pub changes: KeyChanges,
+    pub primary_key: Vec<u8>,
     old: Vec<u8>,
     value: Vec<u8>,
     stored: Vec<u8>,
@@ -179,7 +179,7 @@ impl Writer<'_> {
     /// Changes call each other, as when an insert deletes an expired holder of its key. The inner one then finds
     /// empty buffers, and allocates its own.
     #[inline]
-    fn with_scratch<T>(&mut self, change: impl FnOnce(&mut Self, &mut Scratch) -> T) -> T {
+    pub(super) fn with_scratch<T>(&mut self, change: impl FnOnce(&mut Self, &mut Scratch) -> T) -> T {
         let mut scratch = take(&mut self.scratch);
         let outcome = change(self, &mut scratch);
         self.scratch = scratch;
@@ -285,7 +285,7 @@ impl Writer<'_> {
     }
 
     /// Logs and applies a change whose primary key and index entries are in `scratch`.
-    fn put(
+    pub(super) fn put(
         &mut self,
         subject: Subject,
         purpose: Purpose,
@@ -326,34 +326,6 @@ impl Writer<'_> {
             writer.expired += u64::from(reason == Reason::Expired);
             writer.is_cleaning = false;
             Ok(true)
-        })
-    }
-
-    /// Copies a document to the end of the log, unless it no longer needs the bytes at `from`, where it was read.
-    pub(crate) fn relocate(
-        &mut self,
-        id: CollectionId,
-        primary_key: &[u8],
-        from: Address,
-        document: &RawDocument,
-    ) -> Result<()> {
-        self.with_scratch(|writer, scratch| {
-            let Some(collection) = writer.draft.version.collection(id) else { return Ok(()) };
-            let subject = Subject { collection: id, sequence: collection.sequence(primary_key) };
-            let mut patched = Vec::new();
-            let old = match writer.draft.address(id, primary_key, &mut scratch.value)? {
-                Some(address) if address == from => {
-                    Old { address, document: Some(document), len: document.as_bytes().len() }
-                }
-                Some(address) if from.spans().any(|span| address.base == Some(span)) => {
-                    writer.draft.old(id, Some(&writer.frame), address, None, &mut patched)?
-                }
-                _ => return Ok(()),
-            };
-            let Some(document) = old.document else { return Ok(()) };
-            primary_key.clone_into(&mut scratch.primary_key);
-            scratch.changes.clear();
-            writer.put(subject, Purpose::Move, Some(old), (document, None), scratch)
         })
     }
 }
