@@ -143,6 +143,11 @@ fn assert_readable(folder: &Path) -> Result<()> {
 }
 
 #[test]
+fn version_1_opens_whole() -> Result<()> {
+    assert_readable(&version_1())
+}
+
+#[test]
 fn the_history_is_repeatable_and_gives_the_same_contents_today() -> Result<()> {
     let types = BTreeSet::from_iter(contents::values().iter().map(|value| value.element_type() as u8));
     assert_eq!(types, (1..=0x13).chain([0x7f, 0xff]).collect());
