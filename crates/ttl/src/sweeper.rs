@@ -27,7 +27,7 @@ pub struct Sweeper {
 
 impl Sweeper {
     /// Few enough that a writer who waits for the end of a batch hardly notices.
-    pub const BATCH_DOCUMENTS: usize = 250;
+    pub const BATCH_DOCUMENTS: usize = 125;
     const GRACE_MILLIS: Millis = 100;
     /// The clock may step at any time, so no sleep is trusted for longer than this.
     const LONGEST_SLEEP_MILLIS: Millis = 1000;
@@ -79,10 +79,10 @@ mod tests {
         let store = Backlog { overdue: Cell::new(-5000), documents: Cell::new(2 * Sweeper::BATCH_DOCUMENTS) };
         let mut sweeper = Sweeper::default();
         let mut step = || (sweeper.step(&store).unwrap().as_millis(), store.documents.get());
-        assert_eq!(step(), (1000, 500));
+        assert_eq!(step(), (1000, 250));
         store.overdue.set(30);
-        assert_eq!(step(), (70, 500));
+        assert_eq!(step(), (70, 250));
         store.overdue.set(100);
-        assert_eq!([step(), step()], [(0, 250), (1000, 0)]);
+        assert_eq!([step(), step()], [(0, 125), (1000, 0)]);
     }
 }

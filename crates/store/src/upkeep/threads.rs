@@ -15,8 +15,8 @@ use crate::shared::Shared;
 use crate::{Durability, Error, Result};
 
 const TICK: Duration = Duration::from_secs(1);
-/// While users are writing, a long sweep rests this long after each batch, which is longer than a batch takes.
-const SWEEPER_REST: Duration = Duration::from_millis(1);
+/// While users are writing, a long sweep rests this long after each batch, which is about as long as a batch takes.
+const SWEEPER_REST: Duration = Duration::from_micros(400);
 const WRITING_LASTS: Duration = Duration::from_millis(50);
 
 /// Tells how long a count has stood still.
