@@ -79,7 +79,13 @@ impl Image {
             { "key": { "at": 1 }, "name": "at", "expireAfterSeconds": 2 },
         ] });
         collection.insert_many((0..carts).map(cart)).run().unwrap();
+        // A document in parts, with a patch on each side of the checkpoint.
+        let text = String::from_iter((0..90).map(|number| (number * 7919 % 1000).to_string()));
+        run(doc! { "insert": "files", "documents": [{ "_id": 1, "text": text, "views": 0 }] });
+        let view = |n| run(doc! { "update": "files", "updates": [{ "q": {}, "u": { "$set": { "views": n } } }] });
+        view(1);
         client.store().checkpoint().unwrap();
+        view(2);
         collection.insert_many((carts..carts + 12).map(cart)).run().unwrap();
         run(doc! { "createIndexes": "carts", "indexes": [{ "key": { "tags": -1 }, "name": "tags", "sparse": true }] });
         collection.update_many(doc! { "_id": { "$in": [5, 9] } }, doc! { "$set": { "tags": "c" } }).run().unwrap();
