@@ -198,8 +198,9 @@ impl Stack {
         let trees = self.trees();
         let stored: u64 = trees.iter().map(|layer| layer.end.entries).sum();
         let live: i64 = trees.iter().map(|layer| layer.end.net() - layer.start.net()).sum();
-        let is_due =
-            self.is_whole && stored > tolerated(live.max(0) as u64) && trees.iter().all(|layer| !layer.claimed);
+        // A damaged log can leave tombstones that cancel nothing, and rewriting those would never end.
+        let can_shrink = self.is_whole && (trees.len() > 1 || trees.iter().any(|layer| layer.start.entries > 0));
+        let is_due = can_shrink && stored > tolerated(live.max(0) as u64) && trees.iter().all(|layer| !layer.claimed);
         is_due.then_some(0..trees.len())
     }
 

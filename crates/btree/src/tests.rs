@@ -168,3 +168,12 @@ fn a_queue_that_is_drained_in_order_leaves_no_layers() {
     }
     assert!(stack.layers().is_empty());
 }
+
+#[test]
+fn a_lone_tree_of_stray_tombstones_is_not_merged_for_ever() {
+    let pager = Pager::new(Arc::new(MemoryDisk::new()), &[]);
+    let (mut stack, mut batch) = (Stack::without_foundation(false), Batch::default());
+    (0..9u8).for_each(|n| batch.push(Entry { key: &[n], value: b"v", tombstone: true }));
+    stack.push(&mut batch, 0);
+    assert_eq!(Stack::new(Vec::from_iter(write(&pager, stack.layers())), false).trees_to_merge(2), None);
+}

@@ -27,6 +27,8 @@ pub struct Scan {
     /// The keys of a TTL index that await the sweeper, and the range being scanned. However long the backlog is, the
     /// scan steps over it.
     backlog: Option<(KeyRange, KeyRange)>,
+    /// It steps over them once for each range, since keys that are out of order could lead back to them.
+    has_passed_backlog: bool,
     /// A scan that has met damage must not go on as if the entries had ended.
     failure: Option<Error>,
     ahead: LookAhead,
@@ -57,6 +59,7 @@ impl Scan {
             is_primary,
             direction,
             backlog,
+            has_passed_backlog: false,
             failure: None,
             ahead: LookAhead::default(),
             streak: 0,
@@ -73,6 +76,7 @@ impl Scan {
     pub fn seek(&mut self, range: &KeyRange) -> Result<()> {
         if let Some((_, scanned)) = &mut self.backlog {
             scanned.clone_from(range);
+            self.has_passed_backlog = false;
         }
         self.ahead.clear();
         let outcome = self.entries.seek(&range.start, &range.end);
@@ -125,7 +129,10 @@ impl Scan {
     fn advance_past_backlog(&mut self) -> ebbdb_disk::Result<bool> {
         let found = self.entries.advance()?;
         match &self.backlog {
-            Some((expired, scanned)) if found && expired.contains(self.entries.entry().key) => {
+            Some((expired, scanned))
+                if found && !self.has_passed_backlog && expired.contains(self.entries.entry().key) =>
+            {
+                self.has_passed_backlog = true;
                 match self.direction {
                     Direction::Forward => self.entries.seek(&expired.end, &scanned.end)?,
                     Direction::Backward => self.entries.seek(&scanned.start, &expired.start)?,

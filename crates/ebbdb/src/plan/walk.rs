@@ -43,6 +43,8 @@ pub(super) struct Walk {
     reverse: bool,
     /// How many of the ranges it has finished.
     finished: usize,
+    /// Where its last leap ended. Each must go further, or keys that are out of order could lead in a circle.
+    leapt_to: Option<Vec<u8>>,
     residual: Residual,
     /// Where documents are long, the fields that the residual reads. The others are unpacked only for a match.
     tested: Option<FieldSet>,
@@ -88,6 +90,7 @@ impl Walk {
             keys,
             reverse,
             finished: 0,
+            leapt_to: None,
             residual,
             document: Vec::new(),
             met: None,
@@ -157,6 +160,11 @@ impl Walk {
             true => KeyRange { end: useless.start.max(start.clone()), start },
             false => KeyRange { start: useless.end.min(end.clone()), end },
         };
+        let target = if self.reverse { &rest.end } else { &rest.start };
+        if self.leapt_to.as_ref().is_some_and(|last| if self.reverse { target >= last } else { target <= last }) {
+            return Ok(());
+        }
+        self.leapt_to = Some(target.clone());
         Ok(self.scan.seek(&rest)?)
     }
 
