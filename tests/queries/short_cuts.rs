@@ -1,10 +1,13 @@
 //! Short cuts that only a large collection, or a long stretch of keys, brings into play.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bson::{DateTime, Document, doc};
+use ebbdb::crash::SimDisk;
 use ebbdb::{Collection, Hint, IndexOptions, OpenOptions, TestClock};
+use ebbdb_disk::{Access, Disk};
 
 use crate::support::{empty, handles, index, lifetime};
 
@@ -168,5 +171,38 @@ fn counts_are_exact_whether_or_not_the_expired_fit_in_a_list() {
         assert_eq!(c.count_documents(doc! {}).run().unwrap() as i64, 100 - expired);
         let halves = doc! { "$or": [{ "k": { "$lt": 2 } }, { "k": { "$gte": 7 } }] };
         assert_eq!(c.count_documents(halves).run().unwrap() as i64, (100 - expired) / 2);
+    }
+}
+
+/// A page is checked at its first use, so later changes reach the decoders, as damage that fools a checksum would.
+#[test]
+fn keys_that_are_out_of_order_lead_no_scan_in_a_circle() {
+    let (disk, clock) = (SimDisk::new(0), TestClock::new(0));
+    let options = OpenOptions::new().clock(clock.clone()).background(false);
+    let (_, c) = handles(&options.open_on(Arc::new(disk.clone())).unwrap());
+    c.create_indexes([index(doc! { "at": 1 }, lifetime(0)), index(doc! { "a": 1, "b": 1 }, IndexOptions::builder())])
+        .run()
+        .unwrap();
+    let document =
+        |id: i32| doc! { "_id": id, "at": DateTime::from_millis(i64::from(id) + 1), "a": id / 40, "b": id % 40 };
+    c.insert_many((0..120).map(document)).run().unwrap();
+    c.client().store().checkpoint().unwrap();
+    clock.set(60);
+    let scan = |what: &str| {
+        for (filter, keys, sort) in [(doc! {}, "at_1", "at"), (doc! { "a": { "$gte": 0 }, "b": 39 }, "a_1_b_1", "a")] {
+            for way in [1, -1] {
+                let find = c.find(&filter).hint(Hint::Name(keys.into())).sort(doc! { sort: way });
+                let found = find.max_time(Duration::from_secs(20)).run().into_iter().flatten().take(1000);
+                let codes = Vec::from_iter(found.map(|found| found.err().map(|error| error.code())));
+                assert!(codes.len() < 1000 && !codes.contains(&Some(50)), "{what}");
+            }
+        }
+    };
+    scan("whole");
+    let name = disk.list().unwrap().into_iter().filter(|name| name.ends_with(".pages")).min().unwrap();
+    for offset in 0..disk.open(&name, Access::Read).unwrap().size().unwrap() {
+        disk.flip_bit(&name, offset, 6).unwrap();
+        scan(&format!("{name} at {offset}"));
+        disk.flip_bit(&name, offset, 6).unwrap();
     }
 }

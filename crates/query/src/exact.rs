@@ -92,6 +92,11 @@ fn ordered_bits(double: f64) -> u64 {
     }
 }
 
+/// Undoes [`ordered_bits`], for any double but a NaN.
+pub(crate) fn from_ordered_bits(bits: u64) -> f64 {
+    f64::from_bits(if bits >> 63 == 1 { bits ^ 1 << 63 } else { !bits })
+}
+
 /// The double that is nearest to `decimal`.
 pub(crate) fn nearest_double(decimal: Decimal128) -> f64 {
     match Finite::decode(decimal) {

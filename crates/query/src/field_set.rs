@@ -29,6 +29,11 @@ impl FieldSet {
         self.names.iter().any(|other| **other == *name) != self.is_inverted
     }
 
+    /// Its names, unless it has all but some.
+    pub fn names(&self) -> Option<impl Iterator<Item = &[u8]>> {
+        (!self.is_inverted).then(|| self.names.iter().map(|name| &**name))
+    }
+
     /// Whether it has every name.
     pub fn is_all(&self) -> bool {
         self.is_inverted && self.names.is_empty()

@@ -15,7 +15,7 @@
 //! ```
 //!
 //! Integers are big-endian. The body of any other kind is its BSON. Equal values, such as `1` and `1.0`, have equal
-//! keys, so a key is never decoded. No key is a prefix of another, so keys can be joined, and [`invert`]ing one
+//! keys, so a key alone does not tell its value. No key is a prefix of another, so keys can be joined, and [`invert`]ing one
 //! reverses its order. Either way its first byte is neither 0 nor 255.
 
 use std::borrow::Cow;

@@ -49,7 +49,7 @@ pub use field_set::FieldSet;
 pub use fields::{Fields, field, fields};
 pub use filter::{Comparison, Condition, ElementFilter, Filter, Test};
 pub use implication::all_imply;
-pub use index::{ChangedFields, IndexSpec, Keys, MAX_KEY_FIELDS};
+pub use index::{ChangedFields, Cover, Forms, IndexSpec, Keys, MAX_KEY_FIELDS};
 pub use key_pattern::KeyField;
 pub use kind::Kind;
 pub use order::{compare, equal};

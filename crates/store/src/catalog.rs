@@ -5,12 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use bson::RawDocument;
 use ebbdb_btree::{Layer, Stack};
-use ebbdb_query::FieldSet;
 use ebbdb_query::key::{self, KeyRange};
 use ebbdb_query::{Code, IndexSpec, Value};
+use ebbdb_query::{Cover, FieldSet, Forms};
 use ebbdb_ttl::{Millis, NEVER};
 use serde::{Deserialize, Serialize};
 
+use crate::shapes::Shapes;
 use crate::{DuplicateKey, Error, Result, Written};
 
 /// Names a collection for its whole life, whatever it is renamed to. An id is never used again.
@@ -197,7 +198,7 @@ impl Collection {
 /// What is counted of an index.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct IndexFacts {
-    pub array_fields: u32,
+    pub shapes: Shapes,
     /// No key of a TTL index is an earlier date.
     pub first_date: Millis,
     pub added: u64,
@@ -208,7 +209,7 @@ pub(crate) struct IndexFacts {
 impl IndexFacts {
     /// Takes in the facts about other entries of the same index.
     pub fn absorb(&mut self, other: Self) {
-        self.array_fields |= other.array_fields;
+        self.shapes.absorb(other.shapes);
         self.first_date = self.first_date.min(other.first_date);
         self.added += other.added;
         self.removed += other.removed;
@@ -237,8 +238,13 @@ pub(crate) struct Counters {
 
 impl Index {
     pub(crate) fn new(id: IndexId, spec: IndexSpec, layers: Vec<Layer>) -> Self {
-        let facts =
-            IndexFacts { array_fields: 0, first_date: NEVER, added: 0, removed: 0, written: Written::default() };
+        let facts = IndexFacts {
+            shapes: Shapes::default(),
+            first_date: NEVER,
+            added: 0,
+            removed: 0,
+            written: Written::default(),
+        };
         let stack = Stack::new(layers, spec.unique()).into();
         Self { id, spec: spec.into(), stack, facts, building: false, counters: Arc::default() }
     }
@@ -250,7 +256,14 @@ impl Index {
 
     /// Bit `i` is set if the path of its `i`th field has ever met an array.
     pub fn array_fields(&self) -> u32 {
-        self.facts.array_fields
+        self.facts.shapes.array_fields
+    }
+
+    /// The way to read these top-level fields from its keys, if there is one.
+    pub fn cover<'a>(&self, names: impl Iterator<Item = &'a [u8]>) -> Option<Cover> {
+        let Shapes { array_fields, numbers, orders } = self.facts.shapes;
+        // The primary index notes no shapes.
+        Cover::new(&self.spec, array_fields, Forms { numbers, orders }, names).filter(|_| self.id != IndexId::PRIMARY)
     }
 
     /// How many entries it holds, including those of documents that have expired and are not yet swept.

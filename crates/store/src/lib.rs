@@ -36,6 +36,7 @@ mod record;
 mod recovery;
 mod repair;
 mod scan;
+mod shapes;
 mod shared;
 mod snapshot;
 mod split;

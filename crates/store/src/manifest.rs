@@ -119,7 +119,7 @@ impl Manifest {
 
     /// Writes the manifest to a new file, and syncs its contents.
     pub fn write(&self, pager: &Pager) -> Result<(ManifestPointer, Arc<PageFile>)> {
-        let (mut pages, bytes) = (pager.create()?, postcard::to_stdvec(self).expect("a manifest has a stored form"));
+        let (mut pages, bytes) = (pager.create()?, postcard::to_vec(self).expect("a manifest has a stored form"));
         let copies = pages.push_twice(&bytes)?;
         let file = pages.finish()?;
         Ok((ManifestPointer { file: file.reference(), copies }, file))

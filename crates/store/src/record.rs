@@ -150,7 +150,7 @@ impl FrameBuilder {
 
     pub fn define(&mut self, definition: &Definition) {
         self.bytes.push(DEFINITION);
-        push_bytes(&mut self.bytes, &postcard::to_stdvec(definition).expect("a definition has a stored form"));
+        push_bytes(&mut self.bytes, &postcard::to_vec(definition).expect("a definition has a stored form"));
     }
 }
 

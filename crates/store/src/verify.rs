@@ -9,6 +9,7 @@ use ebbdb_query::key::{self, KeyRange};
 
 use crate::document::{Address, as_document, id_of};
 use crate::repair::Problems;
+use crate::shapes::Shapes;
 use crate::{Collection, Direction, Error, Index, Result, Snapshot};
 
 /// The outcome of comparing a collection's indexes with its documents.
@@ -109,8 +110,12 @@ fn read_documents(
             keys.iter().for_each(|key| expected.tally.add(key, entry.key));
             expected.unexpired_entries += if is_live { keys.len() as u64 } else { 0 };
             let mut dates = keys.iter().filter_map(key::as_date).filter(|_| index.lifetime().is_some());
-            if keys.array_fields() & !index.array_fields() != 0 || dates.any(|date| date < index.facts.first_date) {
-                complain(&format!("has an array or a date that index {} has not noted", index.spec.name()));
+            let is_noted = index.id == collection.primary().id || index.facts.shapes.includes(Shapes::of(&keys));
+            if !is_noted || dates.any(|date| date < index.facts.first_date) {
+                complain(&format!(
+                    "has an array, a type, an order of fields or a date that index {} has not noted",
+                    index.spec.name()
+                ));
             }
         }
         report.documents += u64::from(is_live);

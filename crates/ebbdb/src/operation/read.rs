@@ -22,9 +22,10 @@ impl Target<'_, '_> {
         let _limit = TimeLimit::until(query.deadline);
         let mut snapshot = self.snapshot()?;
         let scope = query.scope(snapshot.now())?;
-        let parsed = query.parse(&scope, self.store)?;
+        let mut parsed = query.parse(&scope, self.store)?;
         let projection = query.parse_projection(&parsed.filter, &scope)?;
         if let Some(projection) = &projection {
+            parsed.need = Need::Fields(projection.fields());
             plan::narrow(&mut snapshot, self.namespace.as_str(), &parsed, || projection.fields());
         }
         let rows = plan::find(&snapshot, self.namespace.as_str(), parsed)?;
@@ -104,8 +105,10 @@ impl Target<'_, '_> {
         let _limit = TimeLimit::until(query.deadline);
         let snapshot = self.snapshot()?;
         let scope = query.scope(snapshot.now())?;
-        let parsed = query.parse(&scope, self.store)?;
-        query.parse_projection(&parsed.filter, &scope)?;
+        let mut parsed = query.parse(&scope, self.store)?;
+        if let Some(projection) = query.parse_projection(&parsed.filter, &scope)? {
+            parsed.need = Need::Fields(projection.fields());
+        }
         plan::explain(&snapshot, self.namespace.as_str(), parsed, verbosity)
     }
 

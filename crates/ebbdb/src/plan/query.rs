@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use bson::RawDocumentBuf;
-use ebbdb_query::{Filter, Path, SortSpec, Value, fail, field, fields};
+use ebbdb_query::{FieldSet, Filter, Path, SortSpec, Value, fail, field, fields};
 use ebbdb_store::{Collection, Index};
 
 use crate::Result;
@@ -23,11 +23,13 @@ pub(crate) struct Query {
     pub need: Need,
 }
 
-/// What the caller reads of the matches. If it is less than all, an index may spare most of their documents, and the
-/// query has no skip and no limit.
+/// What the caller reads of the matches. If it is less than all, an index may spare most of their documents. A query
+/// that needs a path has no skip and no limit.
 #[derive(Clone, Debug)]
 pub(crate) enum Need {
     All,
+    /// Each document, but only these top-level fields.
+    Fields(FieldSet),
     /// Each value at the path, from any document and any number of times.
     Values(Path),
     /// The first document for each value at the path. It may come again.

@@ -26,7 +26,9 @@ impl SortedRows {
                 let (_limit, mut timer) = (TimeLimit::until(timer.deadline()), *timer);
                 let mut rows = Gatherer::new(query, memory_budget);
                 while walk.advance(true, &mut timer)? {
-                    rows.push(walk.document(), walk.primary_key())?;
+                    if rows.wants(walk.document())? {
+                        rows.push(walk.document(), walk.primary_key())?;
+                    }
                 }
                 rows.sorter.finish()
             };
@@ -34,7 +36,10 @@ impl SortedRows {
         } else {
             let mut rows = Gatherer::new(query, query.memory_budget);
             while walks.advance(true, &query.sort, timer)? {
-                rows.push(walks.document(), walks.primary_key())?;
+                if rows.wants(walks.document())? {
+                    walks.complete()?;
+                    rows.push(walks.document(), walks.primary_key())?;
+                }
             }
             vec![rows.sorter.finish()]
         };
@@ -84,13 +89,16 @@ impl<'a> Gatherer<'a> {
         Self { query, sorter, key: Vec::new(), row: Vec::new() }
     }
 
+    /// Whether `document` may be among the first. It notes its key, for the next push.
     #[inline]
-    fn push(&mut self, document: &RawDocument, primary_key: &[u8]) -> Result<()> {
+    fn wants(&mut self, document: &RawDocument) -> Result<bool> {
         self.key.clear();
         self.query.sort.push_key(document, &mut self.key)?;
-        if self.sorter.is_too_late(&self.key) {
-            return Ok(());
-        }
+        Ok(!self.sorter.is_too_late(&self.key))
+    }
+
+    #[inline]
+    fn push(&mut self, document: &RawDocument, primary_key: &[u8]) -> Result<()> {
         self.row.clear();
         self.row.extend_from_slice(document.as_bytes());
         self.row.extend_from_slice(primary_key);

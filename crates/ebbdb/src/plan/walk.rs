@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bson::RawDocument;
 use ebbdb_query::key::KeyRange;
-use ebbdb_query::{Condition, FieldSet, IndexSpec, KeySet, Keys, Kind, Value};
+use ebbdb_query::{Condition, Cover, FieldSet, IndexSpec, KeySet, Keys, Kind, Value};
 use ebbdb_store::{Collection, Direction, Index, Scan, Snapshot};
 
 use super::Timer;
@@ -52,6 +52,9 @@ pub(super) struct Walk {
     /// The documents met so far, if one can come again.
     pub met: Option<Seen>,
     pub alike: Option<Alike>,
+    pub cover: Option<Covering>,
+    /// Whether `document` was made from the key.
+    is_covered: bool,
     pub scouts: Option<Box<Scouts>>,
     pub leg: usize,
     pub work: Work,
@@ -64,6 +67,13 @@ pub(super) struct Alike {
     pub are_left_out: bool,
     /// That part of the last match's key, or nothing.
     pub start: Vec<u8>,
+}
+
+/// A short cut for a walk with no residual: its documents are made from their keys, where those tell enough.
+pub(super) struct Covering {
+    pub cover: Cover,
+    /// Whether a document that the sort keeps must still be read.
+    pub is_for_sort_only: bool,
 }
 
 impl Walk {
@@ -95,6 +105,8 @@ impl Walk {
             document: Vec::new(),
             met: None,
             alike: None,
+            cover: None,
+            is_covered: false,
             scouts: None,
             leg: 0,
             work: Work::default(),
@@ -171,9 +183,13 @@ impl Walk {
     #[inline]
     fn is_at_match(&mut self, load: bool) -> Result<bool> {
         let is_new = self.met.as_mut().map_or(Some(true), |met| met.insert(self.scan.primary_key()));
+        let read_key = |covering: &Covering| load && covering.cover.read(self.scan.key(), &mut self.document);
+        self.is_covered = is_new == Some(true) && self.cover.as_ref().is_some_and(read_key);
         match is_new {
             Some(false) => return Ok(false),
-            Some(true) if !load && self.residual.is_empty() => return Ok(self.scan.is_live(&mut self.document)?),
+            Some(true) if self.is_covered || !load && self.residual.is_empty() => {
+                return Ok(self.scan.is_live(&mut self.document)?);
+            }
             _ => {}
         }
         if !self.scan.load_only(self.tested.as_ref(), &mut self.document)? {
@@ -217,6 +233,14 @@ impl Walk {
     /// Makes [`document`](Self::document) current, after an advance that did not load it.
     pub fn load(&mut self) -> Result<()> {
         Ok(self.scan.load(&mut self.document).map(drop)?)
+    }
+
+    pub fn complete(&mut self) -> Result<()> {
+        if self.is_covered && self.cover.as_ref().is_some_and(|covering| covering.is_for_sort_only) {
+            self.work.documents += 1;
+            self.load()?;
+        }
+        Ok(())
     }
 
     #[inline]

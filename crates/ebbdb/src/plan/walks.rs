@@ -12,7 +12,7 @@ use ebbdb_store::{CORES, Collection, Index, Snapshot};
 use super::choose::{Leg, Plan};
 use super::scouts::Scouts;
 use super::seen::Seen;
-use super::walk::{Alike, Walk, Work};
+use super::walk::{Alike, Covering, Walk, Work};
 use super::{Need, Query, Timer};
 use crate::Result;
 
@@ -68,6 +68,7 @@ impl Plan<'_> {
                 let field = index.filter(|_| is_alike).and_then(|index| field_needed(index, query));
                 walk.alike = field.map(|field| Alike { field, are_left_out: leaves_out, start: Vec::new() });
                 (walk.leg, walk.met) = (leg, repeats(may_repeat, 2 * repeating));
+                walk.cover = index.filter(|_| residual.is_empty()).and_then(|index| cover(index, query, self.ordered));
                 if let Some(first) = walks.first() {
                     walk.scan.share_expired_list(&first.scan);
                 }
@@ -84,6 +85,18 @@ impl Plan<'_> {
         };
         Ok(Walks { walks, current: 0, given, arrangement })
     }
+}
+
+/// Reads from keys all that the caller needs or, failing that, what a sort needs to discard most documents unread.
+fn cover(index: &Index, query: &Query, is_ordered: bool) -> Option<Covering> {
+    let sorted = || query.sort.fields().iter().map(|field| field.path.as_bytes());
+    if let Need::Fields(fields) = &query.need
+        && let Some(cover) = fields.names().and_then(|names| index.cover(names.chain(sorted())))
+    {
+        return Some(Covering { cover, is_for_sort_only: false });
+    }
+    let cover = query.limit.filter(|_| !is_ordered).and_then(|_| index.cover(sorted()))?;
+    Some(Covering { cover, is_for_sort_only: true })
 }
 
 /// The field of `index` whose key tells all that the query needs to tell documents apart.
@@ -131,6 +144,11 @@ impl Walks {
             }
         }
         Ok(true)
+    }
+
+    /// Makes [`document`](Self::document) all that the caller needs, where it was only enough to sort by.
+    pub fn complete(&mut self) -> Result<()> {
+        self.walks[self.current].complete()
     }
 
     /// Moves past up to `count` matches, loading as few as it can, and says how many there were.

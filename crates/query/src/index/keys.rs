@@ -2,7 +2,7 @@
 
 use bson::{RawDocument, RawDocumentBuf};
 
-use super::IndexSpec;
+use super::{Forms, IndexSpec};
 use crate::key_pattern::{Reached, for_each_key};
 use crate::{Builder, KeyField, Kind, Result, Value, fail, key};
 
@@ -15,6 +15,7 @@ pub struct Keys {
     bytes: Vec<u8>,
     spans: Vec<(u32, u32)>,
     array_fields: u32,
+    forms: Forms,
 }
 
 impl Keys {
@@ -42,12 +43,18 @@ impl Keys {
         self.array_fields
     }
 
+    /// What the keys do not tell of the document.
+    #[inline]
+    pub fn forms(&self) -> Forms {
+        self.forms
+    }
+
     /// Removes them all.
     #[inline]
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.spans.clear();
-        self.array_fields = 0;
+        (self.array_fields, self.forms) = Default::default();
     }
 }
 
@@ -61,9 +68,10 @@ impl IndexSpec {
     /// part that is both a position and a name, and past 64 MiB.
     pub fn keys(&self, document: &RawDocument, keys: &mut Keys) -> Result<()> {
         keys.clear();
-        let Keys { bytes, spans, array_fields } = keys;
+        let Keys { bytes, spans, array_fields, forms } = keys;
         *array_fields = self.for_each_row(document, |row| {
             let start = bytes.len();
+            forms.note(self.fields(), row);
             self.push_row(bytes, row);
             if bytes.len() > MAX_BYTES {
                 fail!(KeyTooLong, "the document's keys in the index {} exceed the limit of 64 MiB", self.name());

@@ -1,6 +1,7 @@
 //! What an index is: its fields, which documents it holds, and how long they live.
 
 mod changed;
+mod cover;
 mod keys;
 mod parse;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
 
 pub use changed::ChangedFields;
+pub use cover::{Cover, Forms};
 pub use keys::Keys;
 
 use crate::{Condition, Filter, KeyField, Result, Value, equal, fail};

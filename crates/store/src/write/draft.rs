@@ -16,6 +16,7 @@ use parking_lot::RwLock;
 use super::entry_limit::EntryLimit;
 use crate::document::{Address, as_document};
 use crate::record::{FrameBuilder, Purpose, Subject};
+use crate::shapes::Shapes;
 use crate::upkeep::Backlog;
 use crate::usage::Effect;
 use crate::version::Version;
@@ -49,8 +50,8 @@ pub(crate) struct KeyChanges {
     bytes: Vec<u8>,
     /// The index's place in its collection, the key, and whether it is removed.
     items: Vec<(usize, Range<usize>, bool)>,
-    /// Places of indexes, and their fields that have met an array.
-    arrays: Vec<(usize, u32)>,
+    /// Places of indexes, and what they meet for the first time.
+    shapes: Vec<(usize, Shapes)>,
     /// The place of a TTL index whose field holds something other than a date.
     pub undated: Option<usize>,
 }
@@ -59,7 +60,7 @@ impl KeyChanges {
     pub fn clear(&mut self) {
         self.bytes.clear();
         self.items.clear();
-        self.arrays.clear();
+        self.shapes.clear();
         self.undated = None;
     }
 
@@ -200,8 +201,8 @@ impl Draft {
             }
             changes.push_difference(place, &self.old_keys, &self.new_keys, true);
             changes.push_difference(place, &self.new_keys, &self.old_keys, false);
-            if self.new_keys.array_fields() & !index.facts.array_fields != 0 {
-                changes.arrays.push((place, self.new_keys.array_fields()));
+            if !index.facts.shapes.includes(Shapes::of(&self.new_keys)) {
+                changes.shapes.push((place, Shapes::of(&self.new_keys)));
             }
             if index.lifetime().is_some() && super::expiry::is_undated(&self.new_keys) {
                 changes.undated = Some(place);
@@ -255,7 +256,7 @@ impl Draft {
         old.inspect(|old| push(0, primary_key, old.address.encode(&mut Default::default()), true));
         new.inspect(|new| push(0, primary_key, new.address.encode(&mut Default::default()), false));
         changes.iter().for_each(|(place, key, removed)| push(place, key, primary_key, removed));
-        changes.arrays.iter().for_each(|&(place, fields)| collection.indexes[place].facts.array_fields |= fields);
+        changes.shapes.iter().for_each(|&(place, shapes)| collection.indexes[place].facts.shapes.absorb(shapes));
 
         let (facts, is_move) = (&mut collection.facts, new.is_some_and(|new| new.purpose == Purpose::Move));
         facts.written[if is_move { Cause::Cleaner } else { Cause::Log }] += record_bytes;

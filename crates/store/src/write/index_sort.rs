@@ -7,6 +7,7 @@ use ebbdb_query::key::KeyRange;
 use super::entry_limit::EntryLimit;
 use crate::document::{Address, as_document};
 use crate::parallel::{CORES, map_in_parallel};
+use crate::shapes::Shapes;
 use crate::shared::Shared;
 use crate::version::Version;
 use crate::{Cause, Collection, Index, Result};
@@ -67,7 +68,7 @@ impl Shared {
             for Sort { index, unsorted, .. } in &mut *sorts {
                 index.spec.keys(as_document(&bytes), &mut keys)?;
                 limit.check(as_document(&bytes), &keys)?;
-                index.facts.array_fields |= keys.array_fields();
+                index.facts.shapes.absorb(Shapes::of(&keys));
                 for key in keys.iter() {
                     index.note_added(key);
                     unsorted.push(Entry { key, value: primary_key, tombstone: false });
