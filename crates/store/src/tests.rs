@@ -225,18 +225,42 @@ fn only_the_drop_of_a_ttl_index_waits_for_the_sweep() {
     }
 }
 
+fn noise(disk: &SimDisk) -> String {
+    String::from_iter((0..3000).map(|_| char::from(b'0' + (disk.random() % 64) as u8)))
+}
+
+/// A document with no views is new.
+fn put_text(store: &Store, id: i32, views: i32, text: &str) {
+    let (mut writer, document) = (store.begin().unwrap(), rawdoc! { "_id": id, "text": text, "views": views });
+    let (carts, key) = (writer.collection(NAMESPACE).unwrap().id(), key::of(ValueBuf::from(id).as_value()));
+    if views == 0 { writer.insert(carts, &document) } else { writer.replace(carts, &key, &document) }.unwrap();
+    writer.commit().unwrap();
+}
+
+#[test]
+fn history_starts_after_the_last_patch_whose_base_has_gone() {
+    let (disk, clock) = (SimDisk::new(1), TestClock::new(0));
+    let store = open(&disk, &clock);
+    store.create_indexes(NAMESPACE, &[]).unwrap();
+    let text = noise(&disk);
+    put_text(&store, 0, 0, &text);
+    // The first fills the base's segment, and the second keeps the patch's alive.
+    (0..12).for_each(|views| put_text(&store, 1, views, &text[views as usize..][..1500]));
+    put_text(&store, 2, 0, "");
+    put_text(&store, 0, 1, &text);
+    (0..2).for_each(|id| put_text(&store, id, 2, ""));
+    store.checkpoint().unwrap();
+    let mut watch = store.watch(Start::Earliest).unwrap();
+    let changes = Vec::from_iter(std::iter::from_fn(|| watch.next(Duration::ZERO).unwrap()));
+    assert_eq!(changes.len(), 2);
+}
+
 #[test]
 fn the_cleaner_moves_a_patch_without_its_base() {
     let (disk, clock) = (SimDisk::new(1), TestClock::new(0));
     let store = open(&disk, &clock);
     store.create_indexes(NAMESPACE, &[]).unwrap();
-    let noise = String::from_iter((0..3000).map(|_| char::from(b'0' + (disk.random() % 64) as u8)));
-    let put = |id: i32, views: i32, text: &str| {
-        let (mut writer, document) = (store.begin().unwrap(), rawdoc! { "_id": id, "text": text, "views": views });
-        let (carts, key) = (writer.collection(NAMESPACE).unwrap().id(), key::of(ValueBuf::from(id).as_value()));
-        if views == 0 { writer.insert(carts, &document) } else { writer.replace(carts, &key, &document) }.unwrap();
-        writer.commit().unwrap();
-    };
+    let (noise, put) = (noise(&disk), |id, views, text: &str| put_text(&store, id, views, text));
     (0..20).for_each(|id| put(id, 0, &noise));
     put(20, 0, "");
     for id in 0..20 {
