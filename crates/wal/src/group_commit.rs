@@ -3,6 +3,7 @@
 //! The first to wait leads: it syncs all that has been appended, on its own thread, and wakes the rest.
 
 use std::io;
+use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -14,8 +15,9 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::Position;
 
-/// Writers at the far end of a socket come back too slowly to be worth the processor time of a wait.
-const SYNCS_AFTER_VAIN_WAIT: u32 = 16;
+/// Writers at the far end of a socket come back too slowly to be worth the processor time of a wait. So after a wait
+/// in vain some syncs do not wait: twice as many after each such wait, and half as many after each that paid.
+const PAUSE_SYNCS: RangeInclusive<u32> = 8..=512;
 
 /// Tracks how much of the log is durable.
 #[derive(Debug)]
@@ -37,14 +39,24 @@ struct State {
     last_sync_time: Duration,
     /// How many more syncs go ahead without waiting for other writers.
     ungathered_syncs: u32,
+    pause_syncs: u32,
     /// A retried sync can succeed with the data gone, so the first failure is final.
     failure: Option<Error>,
 }
 
 impl GroupCommit {
     pub(crate) fn new(file: Arc<dyn File>, end: Position) -> Self {
-        let (has_leader, last_sync_time, ungathered_syncs, failure) = Default::default();
-        let state = State { file, appended: end, has_leader, writers: 1, last_sync_time, ungathered_syncs, failure };
+        let (has_leader, last_sync_time, ungathered_syncs, pause_syncs, failure) = Default::default();
+        let state = State {
+            file,
+            appended: end,
+            has_leader,
+            writers: 1,
+            last_sync_time,
+            ungathered_syncs,
+            pause_syncs,
+            failure,
+        };
         Self { state: Mutex::new(state), finished: Condvar::new(), synced: end.into(), waiting_frames: 0.into() }
     }
 
@@ -100,10 +112,13 @@ impl GroupCommit {
         state.has_leader = true;
         if state.ungathered_syncs > 0 {
             state.ungathered_syncs -= 1;
-        } else if gather && state.writers > 1 {
+        } else if gather && state.writers > self.waiting_frames.load(Ordering::Relaxed).max(1) {
             let (writers, patience) = (state.writers, state.last_sync_time / 2);
-            if !MutexGuard::unlocked(state, || self.gather(writers, patience)) {
-                state.ungathered_syncs = SYNCS_AFTER_VAIN_WAIT;
+            if MutexGuard::unlocked(state, || self.gather(writers, patience)) {
+                state.pause_syncs /= 2;
+            } else {
+                state.pause_syncs = (2 * state.pause_syncs).clamp(*PAUSE_SYNCS.start(), *PAUSE_SYNCS.end());
+                state.ungathered_syncs = state.pause_syncs;
             }
         }
         let (file, target, started) = (state.file.clone(), state.appended, Instant::now());
@@ -132,6 +147,6 @@ impl GroupCommit {
         while self.waiting_frames.load(Ordering::Relaxed) < writers && Instant::now() < give_up {
             thread::yield_now();
         }
-        before >= writers || self.waiting_frames.load(Ordering::Relaxed) > before
+        self.waiting_frames.load(Ordering::Relaxed) > before
     }
 }
