@@ -2,7 +2,7 @@
 
 use bson::oid::ObjectId;
 use bson::spec::BinarySubtype;
-use bson::{Binary, Bson, DateTime, Document, RawDocumentBuf, doc};
+use bson::{Binary, Bson, DateTime, Document, RawDocumentBuf, doc, rawdoc};
 use ebbdb::{Collection, Hint, IndexModel, OpenOptions, TestClock};
 
 use super::generator::decimal;
@@ -90,4 +90,15 @@ fn a_sort_by_a_key_reads_few_of_the_documents_that_it_discards() {
     assert_eq!(Vec::from_iter(find().run().unwrap().map(Result::unwrap)), first);
     let explained = find().explain().unwrap();
     assert!(explained.get_document("executionStats").unwrap().get_i32("totalDocsExamined").unwrap() < 600);
+}
+
+#[test]
+fn a_repeated_name_gives_its_first_value_with_or_without_an_index() {
+    let c: Collection<RawDocumentBuf> = crate::support::empty().0.collection("c");
+    c.create_index(IndexModel::new(doc! { "a": 1 })).run().unwrap();
+    c.insert_one(rawdoc! { "a": 1, "a": 2 }).run().unwrap();
+    for keys in [doc! { "a": 1 }, doc! { "$natural": 1 }] {
+        let found = c.find_one(doc! {}).hint(Hint::Keys(keys)).projection(doc! { "_id": 0, "a": 1 }).run();
+        assert_eq!(found.unwrap(), Some(rawdoc! { "a": 1 }));
+    }
 }

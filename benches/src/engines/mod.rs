@@ -33,9 +33,19 @@ pub const PAGE: usize = 100;
 
 type Opener = fn(&Setup) -> Result<Box<dyn Engine>>;
 
-/// Each engine in this build, in each of its settings.
+/// Each engine in this build, in each of its settings. The closest rivals in writes run right after ebbdb.
 pub const ENGINES: &[(&str, Opener)] = &[
     ("ebbdb", ebbdb::open),
+    #[cfg(feature = "rocksdb")]
+    ("rocksdb", |setup| rocksdb::open(setup, rocksdb::PLAIN)),
+    #[cfg(feature = "rocksdb")]
+    ("rocksdb-lz4", |setup| rocksdb::open(setup, rocksdb::LZ4)),
+    #[cfg(feature = "rocksdb")]
+    ("rocksdb-zstd", |setup| rocksdb::open(setup, rocksdb::ZSTD)),
+    #[cfg(feature = "fjall")]
+    ("fjall", |setup| fjall::open(setup, ::fjall::CompressionType::None)),
+    #[cfg(feature = "fjall")]
+    ("fjall-lz4", |setup| fjall::open(setup, ::fjall::CompressionType::Lz4)),
     #[cfg(feature = "sqlite")]
     ("sqlite", |setup| sqlite::open(setup, 4 << 20)),
     #[cfg(feature = "sqlite")]
@@ -44,16 +54,6 @@ pub const ENGINES: &[(&str, Opener)] = &[
     ("redb", redb::open),
     #[cfg(feature = "lmdb")]
     ("lmdb", lmdb::open),
-    #[cfg(feature = "fjall")]
-    ("fjall", |setup| fjall::open(setup, ::fjall::CompressionType::None)),
-    #[cfg(feature = "fjall")]
-    ("fjall-lz4", |setup| fjall::open(setup, ::fjall::CompressionType::Lz4)),
-    #[cfg(feature = "rocksdb")]
-    ("rocksdb", |setup| rocksdb::open(setup, rocksdb::PLAIN)),
-    #[cfg(feature = "rocksdb")]
-    ("rocksdb-lz4", |setup| rocksdb::open(setup, rocksdb::LZ4)),
-    #[cfg(feature = "rocksdb")]
-    ("rocksdb-zstd", |setup| rocksdb::open(setup, rocksdb::ZSTD)),
     ("mongod", |setup| mongod::open(setup, CACHE_BYTES)),
     ("mongod-2g", |setup| mongod::open(setup, 2 << 30)),
 ];

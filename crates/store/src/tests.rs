@@ -274,3 +274,25 @@ fn the_cleaner_moves_a_patch_without_its_base() {
     store.close().unwrap();
     assert_eq!(crate::check(Arc::new(disk)).unwrap().problems, []);
 }
+
+#[test]
+fn a_damaged_patch_stops_neither_the_cleaner_nor_writes() {
+    let (disk, clock) = (SimDisk::new(1), TestClock::new(0));
+    let store = open(&disk, &clock);
+    store.create_indexes(NAMESPACE, &[]).unwrap();
+    let (text, key) = (noise(&disk), key::of(ValueBuf::from(0).as_value()));
+    (0..5).for_each(|id| put_text(&store, id, 0, &text));
+    let mut writer = store.begin().unwrap();
+    let carts = writer.collection(NAMESPACE).unwrap().id();
+    writer.replace(carts, &key, &rawdoc! { "_id": 0, "text": &*text, "more": &text[..300] }).unwrap();
+    let address = writer.draft.address(carts, &key, &mut Vec::new()).unwrap().unwrap();
+    writer.commit().unwrap();
+    let segment = store.shared().version().extent_at(address.position).unwrap().segment.clone();
+    let offset = segment.offset(address.position) + u64::from(address.len) - 1;
+    disk.flip_bit(&ebbdb_wal::SEGMENT_FILES.name(segment.number()), offset, 0).unwrap();
+
+    (0..40).for_each(|round| put_text(&store, 4, 1, &text[round..][..1500]));
+    store.finish_deferred_work().unwrap();
+    assert!(address.base.is_some() && store.shared().usage.lock().segments.iter().any(|segment| segment.stuck));
+    put_text(&store, 5, 0, "");
+}

@@ -16,6 +16,8 @@ pub(crate) enum Effect {
         collection: CollectionId,
         address: Address,
         dictionary: u64,
+        /// The change feed does not show moves.
+        is_move: bool,
     },
     /// With `deleted`, the change feed will want the document's last image.
     Died {
@@ -36,7 +38,7 @@ pub(crate) struct SegmentUsage {
     pub last_time: Millis,
     /// A feed that has read up to here needs nothing of the segment.
     pub needed_until: Position,
-    /// The end of the last commit that has a patch with its base here.
+    /// The end of the last commit that updated a document by a patch whose base is here.
     pub patched_until: Position,
     /// The bytes of live documents, for each collection that has any.
     pub live: BTreeMap<CollectionId, u64>,
@@ -96,7 +98,7 @@ impl Usage {
         }
         for effect in effects {
             match effect {
-                Effect::Born { collection, address, dictionary } => {
+                Effect::Born { collection, address, dictionary, is_move } => {
                     if let Some(last) = self.segments.last_mut() {
                         *last.live.entry(collection).or_default() += u64::from(address.len);
                         last.dictionaries.extend((dictionary != 0).then_some(dictionary));
@@ -105,7 +107,9 @@ impl Usage {
                         && let Some(segment) = self.segment_at(base.position)
                     {
                         *segment.live.entry(collection).or_default() += u64::from(base.len);
-                        (segment.needed_until, segment.patched_until) = (end, end);
+                        if !is_move {
+                            (segment.needed_until, segment.patched_until) = (end, end);
+                        }
                     }
                 }
                 Effect::Died { collection, address, deleted } => {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use bson::{Document, RawDocument};
-use ebbdb_query::{FieldSet, Path, TimeLimit, Value, ValueBuf, array_index, fail, key};
+use ebbdb_query::{FieldSet, Path, Projection, Scope, TimeLimit, Value, ValueBuf, array_index, fail, key};
 use ebbdb_store::Snapshot;
 
 use super::stream::{Source, Stream};
@@ -23,11 +23,7 @@ impl Target<'_, '_> {
         let mut snapshot = self.snapshot()?;
         let scope = query.scope(snapshot.now())?;
         let mut parsed = query.parse(&scope, self.store)?;
-        let projection = query.parse_projection(&parsed.filter, &scope)?;
-        if let Some(projection) = &projection {
-            parsed.need = Need::Fields(projection.fields());
-            plan::narrow(&mut snapshot, self.namespace.as_str(), &parsed, || projection.fields());
-        }
+        let projection = self.project(query, &scope, &mut parsed, &mut snapshot)?;
         let rows = plan::find(&snapshot, self.namespace.as_str(), parsed)?;
         let source = match projection {
             Some(projection) => Source::Projected(Box::new((rows, projection))),
@@ -47,10 +43,7 @@ impl Target<'_, '_> {
         let scope = query.scope(snapshot.now())?;
         let mut parsed = query.parse(&scope, self.store)?;
         parsed.limit = Some(1);
-        let projection = query.parse_projection(&parsed.filter, &scope)?;
-        if let Some(projection) = &projection {
-            plan::narrow(&mut snapshot, namespace, &parsed, || projection.fields());
-        }
+        let projection = self.project(query, &scope, &mut parsed, &mut snapshot)?;
         if !plan::find_one(&snapshot, namespace, parsed, &mut document)? {
             return Ok(None);
         }
@@ -103,12 +96,10 @@ impl Target<'_, '_> {
 
     pub fn explain(mut self, query: &Query, verbosity: Verbosity) -> Result<Document> {
         let _limit = TimeLimit::until(query.deadline);
-        let snapshot = self.snapshot()?;
+        let mut snapshot = self.snapshot()?;
         let scope = query.scope(snapshot.now())?;
         let mut parsed = query.parse(&scope, self.store)?;
-        if let Some(projection) = query.parse_projection(&parsed.filter, &scope)? {
-            parsed.need = Need::Fields(projection.fields());
-        }
+        self.project(query, &scope, &mut parsed, &mut snapshot)?;
         plan::explain(&snapshot, self.namespace.as_str(), parsed, verbosity)
     }
 
@@ -116,6 +107,23 @@ impl Target<'_, '_> {
         let _limit = TimeLimit::until(query.deadline);
         let (pipeline, snapshot, settings) = self.parse_pipeline(stages, query)?;
         pipeline.explain(snapshot, self.namespace.as_str(), settings, verbosity)
+    }
+
+    /// Parses the projection, and tells the planner and the snapshot which fields it needs.
+    #[inline]
+    fn project(
+        &self,
+        query: &Query,
+        scope: &Scope,
+        parsed: &mut plan::Query,
+        snapshot: &mut Snapshot,
+    ) -> Result<Option<Projection>> {
+        let projection = query.parse_projection(&parsed.filter, scope)?;
+        if let Some(fields) = projection.as_ref().map(Projection::fields) {
+            plan::narrow(snapshot, self.namespace.as_str(), parsed, || fields.clone());
+            parsed.need = Need::Fields(fields);
+        }
+        Ok(projection)
     }
 
     fn parse_pipeline(&mut self, stages: Value, query: &Query) -> Result<(Pipeline, Snapshot, Settings)> {

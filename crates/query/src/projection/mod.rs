@@ -126,7 +126,13 @@ impl Walk<'_> {
         let mut placed: SmallVec<bool, 32> = std::iter::repeat_n(false, level.rules.len()).collect();
         for (name, value) in document.fields() {
             match (level.rules.get_full(name), self.mode) {
-                (None, Mode::Keep) | (Some((_, _, Rule::Except)), Mode::Drop) => _ = self.out.append(name, value),
+                (None, Mode::Keep) => _ = self.out.append(name, value),
+                // Of a repeated name only the first is taken, as by a filter and by an index.
+                (Some((index, ..)), Mode::Drop) if placed[index] => {}
+                (Some((index, _, Rule::Except)), Mode::Drop) => {
+                    placed[index] = true;
+                    self.out.append(name, value);
+                }
                 (None | Some((_, _, Rule::Compute(_) | Rule::FirstMatch(_))), Mode::Drop) => {}
                 (Some((index, _, rule)), _) => {
                     placed[index] = true;

@@ -60,6 +60,17 @@ fn deadest(mut candidates: Vec<Candidate>, wanted_bytes: u64, budget: u64) -> Ve
     victims
 }
 
+/// Unless `strict`, a document that is damaged is only logged, and stays where it is.
+fn unless_damaged<T>(outcome: Result<T>, strict: bool) -> Result<Option<T>> {
+    match outcome {
+        Err(damage) if damage.is_damage() && !strict => {
+            tracing::error!("cannot clean a segment: {damage}");
+            Ok(None)
+        }
+        outcome => outcome.map(Some),
+    }
+}
+
 impl Shared {
     pub(super) fn tolerated_dead_bytes(&self, idle: bool) -> u64 {
         self.options.tuning.dead_bytes / if idle { 16 } else { 1 }
@@ -152,21 +163,19 @@ impl Shared {
                     continue;
                 }
                 let keeps_base = from.base.is_some_and(|base| !is_in_victim(base.position));
-                match (!keeps_base).then(|| version.read(from, &mut document).map(|()| document)).transpose() {
-                    Ok(document) => {
-                        batch_bytes += document.as_ref().map_or(from.len as usize, Vec::len);
-                        batch.push(Move { primary_key: entries.entry().key.into(), from, document });
-                    }
-                    Err(damage) if damage.is_damage() && !strict => tracing::error!("cannot clean a segment: {damage}"),
-                    Err(error) => return Err(error),
+                let read = (!keeps_base).then(|| version.read(from, &mut document).map(|()| document)).transpose();
+                if let Some(document) = unless_damaged(read, strict)? {
+                    batch_bytes += document.as_ref().map_or(from.len as usize, Vec::len);
+                    batch.push(Move { primary_key: entries.entry().key.into(), from, document });
                 }
                 if batch_bytes as u64 >= wanted_bytes {
-                    let others_wrote = self.move_documents(collection.id, &std::mem::take(&mut batch), &mut end)?;
+                    let others_wrote =
+                        self.move_documents(collection.id, &std::mem::take(&mut batch), strict, &mut end)?;
                     // Each byte that they write can cost two moved, and is several bytes before compression.
                     (batch_bytes, wanted_bytes) = (0, (4 * others_wrote).clamp(least_bytes, LONGEST_MOVE_BATCH_BYTES));
                 }
             }
-            self.move_documents(collection.id, &batch, &mut end)?;
+            self.move_documents(collection.id, &batch, strict, &mut end)?;
         }
         let mut usage = self.usage.lock();
         for segment in usage.segments.iter_mut().filter(|segment| is_in_victim(segment.start)) {
@@ -176,11 +185,20 @@ impl Shared {
     }
 
     /// Returns how much others have added to the log since `end`, which it moves past its own commit.
-    fn move_documents(&self, collection: CollectionId, batch: &[Move], end: &mut Position) -> Result<u64> {
+    fn move_documents(
+        &self,
+        collection: CollectionId,
+        batch: &[Move],
+        strict: bool,
+        end: &mut Position,
+    ) -> Result<u64> {
         let mut writer = self.begin_upkeep()?;
         let others_wrote = writer.draft.version.end.position.saturating_sub(*end);
         for Move { primary_key, from, document } in batch {
-            writer.relocate(collection, primary_key, *from, document.as_deref().map(as_document))?;
+            unless_damaged(
+                writer.relocate(collection, primary_key, *from, document.as_deref().map(as_document)),
+                strict,
+            )?;
         }
         *end = writer.log_end();
         let must_merge = writer.core_mut().pace.take_crowded() && !writer.core_mut().reserve.is_released();

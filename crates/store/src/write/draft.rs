@@ -276,7 +276,7 @@ impl Draft {
                 facts.dictionary = dictionary;
             }
             self.backlog.document_bytes += if address.base.is_some() { address.len.into() } else { len as u64 };
-            self.effects.push(Effect::Born { collection: id, address, dictionary });
+            self.effects.push(Effect::Born { collection: id, address, dictionary, is_move });
             collection.refresh_first_deadline();
             let first_deadline = collection.first_deadline;
             version.first_deadline = version.first_deadline.min(first_deadline);

@@ -4,7 +4,7 @@ use bson::RawDocument;
 use ebbdb_query::FieldSet;
 
 use super::{Old, Writer};
-use crate::document::Address;
+use crate::document::{Address, FAILS_CHECKSUM};
 use crate::record::{Purpose, Subject};
 use crate::{CollectionId, Result};
 
@@ -34,7 +34,7 @@ impl Writer<'_> {
             }
             _ => return Ok(()),
         };
-        let Some(document) = old.document else { return Ok(()) };
+        let document = old.document.ok_or_else(|| self.draft.version.damage_at(address.position, FAILS_CHECKSUM))?;
         self.with_scratch(|writer, scratch| {
             primary_key.clone_into(&mut scratch.primary_key);
             scratch.changes.clear();
