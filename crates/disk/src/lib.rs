@@ -103,6 +103,9 @@ pub trait File: Debug + Send + Sync {
     /// Grows the file to at least `size` bytes and reserves their space. The new bytes read as zeros.
     fn allocate(&self, size: u64) -> Result<()>;
 
+    /// Hints that a sync of these bytes will soon follow, so that the device may start on them. It promises nothing.
+    fn expect_sync(&self, _offset: u64, _len: u64) {}
+
     /// Makes the bytes and the size durable, whichever handle wrote them.
     #[track_caller]
     fn sync(&self) -> Result<()>;

@@ -1,4 +1,4 @@
-//! Bytes that are read in place while others of the same file are written: all of ebbdb's `unsafe`.
+//! Bytes that are read in place while others of the same file are written: all of ebbdb's `unsafe` use of memory.
 //!
 //! # Why this is sound
 //!

@@ -193,6 +193,11 @@ impl File for RealFile {
         .context("grow", &self.path)
     }
 
+    #[cfg(target_os = "linux")]
+    fn expect_sync(&self, offset: u64, len: u64) {
+        platform::start_writeback(&self.file, offset, len);
+    }
+
     fn sync(&self) -> Result<()> {
         // Even if its cause is a full disk, a failed sync may have lost bytes, so it must not be tried again.
         self.file.sync_data().map_err(|error| Error::Io {

@@ -217,8 +217,18 @@ pub(crate) fn open(disk: Arc<dyn Disk>, options: Options) -> Result<Shared> {
         let (packers, pace, stored_since_sweep) = Default::default();
         // Replay leaves the merging of its runs to upkeep, so that an open is quick.
         let has_runs_to_merge = backlog.entries > 0;
-        let core =
-            Core { head, log, packers, backlog, pace, has_runs_to_merge, stored_since_sweep, reserve, logged_files };
+        let core = Core {
+            head,
+            log,
+            packers,
+            buffers: None,
+            backlog,
+            pace,
+            has_runs_to_merge,
+            stored_since_sweep,
+            reserve,
+            logged_files,
+        };
         Ok(Writable {
             building: Mutex::default(),
             merging: Mutex::default(),

@@ -16,7 +16,7 @@ use crate::feed::Holds;
 use crate::upkeep::{Alarms, Backlog, Checkpointer, Pace, Reserve};
 use crate::usage::Usage;
 use crate::version::Version;
-use crate::write::Packers;
+use crate::write::{DraftBuffers, Packers, Scratch};
 use crate::{Cause, Durability, Error, Options, Result, Snapshot, Written};
 
 /// A page that was checked may since have been evicted and read again.
@@ -71,6 +71,8 @@ pub(crate) struct Core {
     pub head: Arc<Version>,
     pub log: Log,
     pub packers: Packers,
+    /// The last small commit's, for the next.
+    pub buffers: Option<(Scratch, DraftBuffers)>,
     pub backlog: Backlog,
     pub pace: Pace,
     pub has_runs_to_merge: bool,

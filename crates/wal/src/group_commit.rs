@@ -74,6 +74,12 @@ impl GroupCommit {
         outcome.inspect_err(|error| _ = self.state.lock().failure.get_or_insert_with(|| error.clone()))
     }
 
+    /// Whether the next sync will probably serve only the frame that is being appended.
+    pub(crate) fn has_one_writer(&self) -> bool {
+        let state = self.state.lock();
+        state.writers <= 1 && !state.has_leader && self.waiting_frames.load(Ordering::Relaxed) == 0
+    }
+
     pub(crate) fn appended(&self, end: Position, is_awaited: bool) {
         let mut state = self.state.lock();
         state.appended = end;
@@ -113,7 +119,7 @@ impl GroupCommit {
         if state.ungathered_syncs > 0 {
             state.ungathered_syncs -= 1;
         } else if gather && state.writers > self.waiting_frames.load(Ordering::Relaxed).max(1) {
-            let (writers, patience) = (state.writers, state.last_sync_time / 2);
+            let (writers, patience) = (state.writers, state.last_sync_time);
             if MutexGuard::unlocked(state, || self.gather(writers, patience)) {
                 state.pause_syncs /= 2;
             } else {

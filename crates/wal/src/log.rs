@@ -141,6 +141,9 @@ impl Log {
             }
             outcome => self.group.stop_on_error(outcome)?,
         }
+        if to_be_synced && self.group.has_one_writer() {
+            self.file.expect_sync(offset, frame.len() as u64);
+        }
         self.end.position += frame.len() as u64;
         self.end.previous = checksum;
         self.group.appended(self.end.position, to_be_synced);
@@ -152,9 +155,13 @@ impl Log {
             // No more zeros than the streak so far has cost in blocks.
             let wanted = (u64::from(self.small_streak) * BLOCK_BYTES).min(ZEROS_BYTES);
             let end = (offset + wanted).next_multiple_of(BLOCK_BYTES).min(self.segment.size());
-            self.file.write_at(offset, &vec![0; (end - offset) as usize])?;
+            // The system caches a long write in one large piece, all of which it then looks at for each small sync.
+            for block in (offset - offset % BLOCK_BYTES..end).step_by(BLOCK_BYTES as usize) {
+                let (from, to) = (block.max(offset), end.min(block + BLOCK_BYTES));
+                self.file.write_at(from, &[0; BLOCK_BYTES as usize][..(to - from) as usize])?;
+                self.written.padding += to - from;
+            }
             self.zeroed_to_offset = end;
-            self.written.padding += end - offset;
         }
         Ok(())
     }

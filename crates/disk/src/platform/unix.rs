@@ -28,6 +28,15 @@ pub fn write_all_at(file: &File, offset: u64, bytes: &[u8]) -> io::Result<()> {
     file.write_all_at(bytes, offset)
 }
 
+/// It does not wait, and so takes no error away from the sync that follows.
+#[cfg(target_os = "linux")]
+#[expect(unsafe_code, reason = "no library wraps this call")]
+pub fn start_writeback(file: &File, offset: u64, len: u64) {
+    use std::os::fd::AsRawFd;
+    // SAFETY: it takes an open descriptor and numbers, and touches no memory of ours.
+    unsafe { libc::sync_file_range(file.as_raw_fd(), offset as _, len as _, libc::SYNC_FILE_RANGE_WRITE) };
+}
+
 pub fn sync_folder(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }

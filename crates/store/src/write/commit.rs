@@ -17,6 +17,8 @@ use crate::upkeep::unless_full;
 use crate::usage::Effect;
 use crate::{Cause, Durability, Error, Result, Written};
 
+/// A larger commit's buffers are freed, and not kept for the next.
+const MOST_KEPT_BYTES: u64 = 256 << 10;
 /// What commits in passing may leave for the next writer to sync.
 const MOST_UNSYNCED_BYTES: u64 = 128 << 10;
 
@@ -64,16 +66,19 @@ impl Shared {
     }
 
     /// Starts a commit, and says whether the clock has stepped back behind the horizon.
-    pub(crate) fn begin_at_horizon<'a>(&'a self, core: CoreGuard<'a>) -> Result<(Writer<'a>, bool)> {
+    pub(crate) fn begin_at_horizon<'a>(&'a self, mut core: CoreGuard<'a>) -> Result<(Writer<'a>, bool)> {
         self.check_open()?;
         let mut front = self.front.lock();
         let now = self.now();
         let (horizon, clock_is_behind) = (front.horizon.raise(now), front.horizon.is_ahead_of(now));
         drop(front);
+        let mut draft = Draft::new(core.head.clone(), self.options.tuning.quick_run_bytes);
+        let scratch;
+        (scratch, draft.buffers) = core.buffers.take().unwrap_or_default();
         let writer = Writer {
             shared: self,
             writable: self.writable.as_ref().ok_or(Error::ReadOnly)?,
-            draft: Draft::new(core.head.clone(), self.options.tuning.quick_run_bytes),
+            draft,
             frame: Arc::new(RwLock::new(FrameBuilder::new(core.log.end().position, horizon, now))),
             core: Some(core),
             started: Instant::now(),
@@ -87,7 +92,7 @@ impl Shared {
             grows: false,
             drops: false,
             is_cleaning: true,
-            scratch: Default::default(),
+            scratch,
         };
         Ok((writer, clock_is_behind))
     }
@@ -157,7 +162,6 @@ impl Writer<'_> {
 
     fn append_then(&mut self, syncs: bool) -> Result<()> {
         let (shared, core) = (self.shared, self.core.as_mut().expect("the commit is open"));
-        self.draft.seal();
         if Arc::ptr_eq(&self.draft.version, &core.head) {
             return Ok(());
         }
@@ -176,6 +180,8 @@ impl Writer<'_> {
             false => Ok(()),
         };
         if appended.is_ok() {
+            // The device is already at work.
+            self.draft.seal();
             let version = self.draft.version_mut();
             (version.serial, version.end) = (core.head.serial + 1, core.log.end());
             version.extents = core.head.extents.clone();
@@ -198,6 +204,10 @@ impl Writer<'_> {
             core.has_runs_to_merge |= self.draft.has_left_runs_to_merge();
             if lag >= 0.0 || core.has_runs_to_merge {
                 self.writable.alarms.checkpointer.ring();
+            }
+            if self.draft.backlog.document_bytes + self.draft.backlog.buffer_bytes < MOST_KEPT_BYTES {
+                self.scratch.found = None;
+                core.buffers = Some((std::mem::take(&mut self.scratch), self.draft.take_buffers()));
             }
         }
         DropGuard::dismiss(half_done);

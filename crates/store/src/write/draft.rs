@@ -35,6 +35,13 @@ pub(crate) struct Old<'a> {
     pub len: usize,
 }
 
+impl<'a> Old<'a> {
+    #[inline]
+    pub fn whole(address: Address, document: &'a RawDocument) -> Self {
+        Self { address, document: Some(document), len: document.as_bytes().len() }
+    }
+}
+
 /// The document that a change stores.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct New {
@@ -95,8 +102,16 @@ pub(crate) struct Draft {
     pub backlog: Backlog,
     quick_run_bytes: usize,
     checks_limits: bool,
+    pub buffers: DraftBuffers,
+}
+
+/// Memory that one draft may leave to the next.
+#[derive(Debug, Default)]
+pub(crate) struct DraftBuffers {
     old_keys: Keys,
     new_keys: Keys,
+    /// All empty.
+    batches: Vec<Batch>,
 }
 
 pub(crate) fn no_such_collection() -> Error {
@@ -106,8 +121,8 @@ pub(crate) fn no_such_collection() -> Error {
 impl Draft {
     /// It merges runs of up to `quick_run_bytes` as it is sealed.
     pub fn new(version: Arc<Version>, quick_run_bytes: usize) -> Self {
-        let (batches, effects, backlog, old_keys, new_keys) = Default::default();
-        Self { version, batches, effects, backlog, quick_run_bytes, checks_limits: true, old_keys, new_keys }
+        let (batches, effects, backlog, buffers) = Default::default();
+        Self { version, batches, effects, backlog, quick_run_bytes, checks_limits: true, buffers }
     }
 
     /// For changes that have been committed, and so cannot be refused.
@@ -190,21 +205,21 @@ impl Draft {
                     Ok(())
                 }
             };
-            match keys_of(old.and_then(|old| old.document), &mut self.old_keys) {
+            match keys_of(old.and_then(|old| old.document), &mut self.buffers.old_keys) {
                 // The build is bound to fail on this document, which is no reason to fail its delete or its expiry.
-                Err(_) if index.building => self.old_keys.clear(),
+                Err(_) if index.building => self.buffers.old_keys.clear(),
                 outcome => outcome?,
             }
-            keys_of(new, &mut self.new_keys)?;
+            keys_of(new, &mut self.buffers.new_keys)?;
             if let Some(new) = new.filter(|_| self.checks_limits) {
-                limit.check(new, &self.new_keys)?;
+                limit.check(new, &self.buffers.new_keys)?;
             }
-            changes.push_difference(place, &self.old_keys, &self.new_keys, true);
-            changes.push_difference(place, &self.new_keys, &self.old_keys, false);
-            if !index.facts.shapes.includes(Shapes::of(&self.new_keys)) {
-                changes.shapes.push((place, Shapes::of(&self.new_keys)));
+            changes.push_difference(place, &self.buffers.old_keys, &self.buffers.new_keys, true);
+            changes.push_difference(place, &self.buffers.new_keys, &self.buffers.old_keys, false);
+            if !index.facts.shapes.includes(Shapes::of(&self.buffers.new_keys)) {
+                changes.shapes.push((place, Shapes::of(&self.buffers.new_keys)));
             }
-            if index.lifetime().is_some() && super::expiry::is_undated(&self.new_keys) {
+            if index.lifetime().is_some() && super::expiry::is_undated(&self.buffers.new_keys) {
                 changes.undated = Some(place);
             }
         }
@@ -240,8 +255,11 @@ impl Draft {
     ) {
         let (id, version) = (subject.collection, Arc::make_mut(&mut self.version));
         let collection = version.collection_mut(id).expect("the change was prepared");
-        let batches =
-            self.batches.entry(id).or_insert_with(|| Vec::from_fn(collection.indexes.len(), |_| Batch::default()));
+        let batches = self.batches.entry(id).or_insert_with(|| {
+            let mut batches = std::mem::take(&mut self.buffers.batches);
+            batches.resize_with(collection.indexes.len(), Batch::default);
+            batches
+        });
         let mut push = |place: usize, key: &[u8], value: &[u8], tombstone: bool| {
             batches[place].push(Entry { key, value, tombstone });
             let index = &mut collection.indexes[place];
@@ -294,6 +312,12 @@ impl Draft {
         let is_large = |run: &Layer| run.memory_bytes() > self.quick_run_bytes / 2;
         self.changed_stacks()
             .any(|stack| stack.layers().last().is_some_and(is_large) && stack.runs_to_merge().is_some())
+    }
+
+    /// Ends its use, once it is sealed.
+    pub fn take_buffers(&mut self) -> DraftBuffers {
+        self.buffers.batches = self.batches.pop_first().map_or_default(|(_, batches)| batches);
+        std::mem::take(&mut self.buffers)
     }
 
     /// Moves the waiting index entries into the version, so that scans see them.

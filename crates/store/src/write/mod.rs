@@ -13,7 +13,8 @@ mod relocate;
 mod splitter;
 mod writer;
 
-pub(crate) use draft::{Draft, KeyChanges, New, Old};
+pub(crate) use draft::{Draft, DraftBuffers, KeyChanges, New, Old};
 pub use index_build::IndexesCreated;
 pub(crate) use packer::Packers;
+pub(crate) use writer::Scratch;
 pub use writer::Writer;

@@ -26,9 +26,7 @@ impl Writer<'_> {
         let is_on_victim = document.is_some() && from.spans().any(|span| address.base == Some(span));
         let fields = (document.is_none() && address == from).then_some(&no_fields);
         let old = match document {
-            Some(document) if address == from => {
-                Old { address, document: Some(document), len: document.as_bytes().len() }
-            }
+            Some(document) if address == from => Old::whole(address, document),
             _ if address == from || is_on_victim => {
                 self.draft.old(id, Some(&self.frame), address, fields, &mut bytes)?
             }

@@ -15,19 +15,31 @@ use super::draft::{KeyChanges, New};
 use super::expiry::Quota;
 use super::pack::Narrowed;
 use super::{Draft, Old};
-use crate::document::{as_document, id_of};
+use crate::document::{Address, as_document, id_of};
 use crate::record::{FrameBuilder, Purpose, Reason, Subject};
 use crate::shared::{Core, CoreGuard, Shared, Writable};
 use crate::{Collection, CollectionId, Error, Result, Snapshot, Written};
 
+const MOST_REMEMBERED_BYTES: usize = 16 << 10;
+
 /// Buffers that each change reuses.
 #[derive(Debug, Default)]
-pub(super) struct Scratch {
+pub(crate) struct Scratch {
     pub changes: KeyChanges,
     pub primary_key: Vec<u8>,
     old: Vec<u8>,
     value: Vec<u8>,
     stored: Vec<u8>,
+    /// The address of the document in `old`, from when it is found until the next change. Its key is in `found_key`.
+    pub found: Option<(CollectionId, Address)>,
+    found_key: Vec<u8>,
+}
+
+impl Scratch {
+    #[inline]
+    fn take_found(&mut self, id: CollectionId, primary_key: &[u8]) -> Option<Address> {
+        self.found.take().filter(|(found, _)| *found == id && self.found_key == primary_key).map(|(_, address)| address)
+    }
 }
 
 /// One atomic commit. It holds the write lock, and is rolled back if it is dropped.
@@ -110,7 +122,18 @@ impl Writer<'_> {
             return Ok(false);
         }
         let Some(address) = self.draft.address(id, key, into)? else { return Ok(false) };
-        self.draft.version.read_wanted(Some(&self.frame), address, &self.draft.collection(id)?.wanted(fields), into)?;
+        let len = self.draft.version.read_wanted(
+            Some(&self.frame),
+            address,
+            &self.draft.collection(id)?.wanted(fields),
+            into,
+        )?;
+        // Its update usually comes next.
+        self.scratch.found = (len == into.len() && len < MOST_REMEMBERED_BYTES).then(|| {
+            self.scratch.old.clone_from(into);
+            self.scratch.found_key.clone_from(key);
+            (id, address)
+        });
         Ok(!self.draft.collection(id)?.is_gone(as_document(into), self.horizon))
     }
 
@@ -151,7 +174,10 @@ impl Writer<'_> {
     ) -> Result<()> {
         self.with_scratch(|writer, scratch| {
             let mut old_bytes = take(&mut scratch.old);
-            let old = writer.old(id, primary_key, fields, &mut old_bytes)?.ok_or_else(no_such_document)?;
+            let old = match scratch.take_found(id, primary_key) {
+                Some(address) => Old::whole(address, as_document(&old_bytes)),
+                None => writer.old(id, primary_key, fields, &mut old_bytes)?.ok_or_else(no_such_document)?,
+            };
             let collection = writer.draft.collection(id)?;
             let subject = Subject { collection: id, sequence: collection.sequence(primary_key) };
             Collection::primary_key(id_of(document), subject.sequence, &mut scratch.primary_key);
@@ -182,7 +208,7 @@ impl Writer<'_> {
     pub(super) fn with_scratch<T>(&mut self, change: impl FnOnce(&mut Self, &mut Scratch) -> T) -> T {
         let mut scratch = take(&mut self.scratch);
         let outcome = change(self, &mut scratch);
-        self.scratch = scratch;
+        self.scratch = Scratch { found: None, ..scratch };
         outcome
     }
 
