@@ -92,16 +92,22 @@ impl<'a> Replay<'a> {
 
     /// Goes on writing after the last frame. `salt` must differ from that of every earlier open.
     pub fn into_log(self, salt: u32) -> Result<Log> {
-        let mut rewritten = 0;
         // After a failed sync the cache may hold frames that the disk lacks, and that no later sync would write.
-        for (segment, range) in &self.unproven {
-            let len = (range.end - range.start) as usize;
-            debug_assert!(len >= FRAME_HEADER_BYTES);
-            let frames = segment.bytes(range.start, len).expect("replay has read these bytes").to_vec();
+        let mut writes = Vec::from_iter(self.unproven.iter().map(|(segment, range)| {
+            let frames = segment.bytes(range.start, (range.end - range.start) as usize);
+            (segment, range.start, frames.expect("replay has read these bytes").to_vec())
+        }));
+        // A torn frame may lack only bytes that the next one shares, and would come back if that were torn too.
+        match writes.last_mut().filter(|(segment, ..)| segment.number() == self.end.segment) {
+            Some((.., frames)) => frames.extend([0; FRAME_HEADER_BYTES]),
+            None => writes.push((&self.segment, self.end.position, vec![0; FRAME_HEADER_BYTES])),
+        }
+        let mut rewritten = 0;
+        for (segment, position, bytes) in writes {
             let file = self.segments.file(segment.number(), Access::Write)?;
-            file.write_at(segment.offset(range.start), &frames)?;
+            file.write_at(segment.offset(position), &bytes)?;
             file.sync()?;
-            rewritten += len as u64;
+            rewritten += bytes.len() as u64;
         }
         let file = self.segments.file(self.end.segment, Access::Write)?;
         let mut log = Log::resume(self.segment, file, self.end, salt);

@@ -157,6 +157,26 @@ fn a_frame_from_an_earlier_life_never_joins_on() {
 }
 
 #[test]
+fn a_torn_frame_is_not_made_whole_by_the_start_of_the_next() {
+    let disk = SimDisk::new(0);
+    let store = open(&disk).unwrap();
+    insert(&store, &cart(0, 0)).unwrap();
+    disk.start_trace();
+    insert(&store, &cart(1, 0)).unwrap();
+    let (_, offset, _) = writes(disk.trace()).last().unwrap();
+    let name = disk.list().unwrap().into_iter().filter(|name| name.ends_with(".log")).max().unwrap();
+    let disk = disk.power_cut();
+    // Every frame starts with the same byte. This one has lost it, and the next leaves no more than it.
+    let file = disk.open(&name, Access::Write).unwrap();
+    file.write_at(offset, &[0]).and_then(|()| file.sync()).unwrap();
+    let recovered = open(&disk).unwrap();
+    assert_eq!(ids(&recovered), [0]);
+    let disk = disk.power_cut_keeping(Survival::Nothing);
+    disk.open(&name, Access::Write).unwrap().write_at(offset, &[0xeb]).unwrap();
+    assert_eq!(ids(&open(&disk).unwrap()), [0]);
+}
+
+#[test]
 #[cfg(unix)]
 fn a_page_may_lie_past_4_gib() {
     let folder = tempfile::tempdir().unwrap();
