@@ -71,7 +71,7 @@ impl History {
     }
 
     fn patch(&self, id: i32) -> Result<()> {
-        self.insert("all.patched", [attachment(id, 0)].into_iter())?;
+        self.insert("all.patched", [attachment(id, 0)])?;
         self.get("all.patched").update_one(doc! { "_id": id }, doc! { "$inc": { "views": 1 } }).run().map(drop)
     }
 
