@@ -40,11 +40,6 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-/// A server's threads free what others allocated, and its large buffers are soon needed again. The system's allocator
-/// is slow at both.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// A durable document store with MongoDB's partial, sparse, unique and TTL indexes
 #[derive(Parser)]
 #[command(name = "ebbdb", version, after_help = EXAMPLES)]
