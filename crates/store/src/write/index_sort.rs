@@ -28,9 +28,9 @@ impl Shared {
         let parts = map_in_parallel(collection.partitions(threads)?, threads, |range| {
             let start = |index: &Index| Sort { index: index.clone(), unsorted: Batch::default(), sorted: Vec::new() };
             let mut sorts: Vec<_> = indexes.iter().map(start).collect();
-            // A batch's vectors may be twice its size, and sorting it makes a copy.
+            // A batch's vectors may be twice its size, sorting it makes a copy, and writes go on meanwhile.
             let outcome =
-                self.sort_part(base, collection, &range, self.options.memory_budget / 3 / threads, &mut sorts);
+                self.sort_part(base, collection, &range, self.options.memory_budget / 4 / threads, &mut sorts);
             (sorts, outcome)
         });
         let mut jobs: Vec<_> = indexes.iter_mut().map(|index| (index, Vec::new())).collect();
